@@ -1,0 +1,1 @@
+"""Benchmarks of the six contracts, as pytest-benchmark cases."""

@@ -1,0 +1,1 @@
+"""The command line, the regression gate, history, exports and the dashboard."""

@@ -1,0 +1,1 @@
+"""The conformance suite: contracts, checks, adapters and the pytest plugin that runs them."""

@@ -1,0 +1,1 @@
+"""The checks, one package or module per contract."""

@@ -1,0 +1,1 @@
+"""Plain sequential models that implementations are compared with."""

@@ -1,0 +1,1 @@
+"""Implementations with one bug each, which the suite must catch."""
