@@ -5,8 +5,10 @@ names the thread that made it, because a context can be copied into another thre
 or any new thread on free-threaded builds), and such a thread must start empty.
 """
 
+import copy
 import functools
 import inspect
+import sys
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextlib import contextmanager
@@ -39,29 +41,28 @@ def _top() -> _Link:
 
 
 class _Scope:
-    """Holds no state of its own, so one object may be entered many times, from anywhere, at once."""
+    """Holds no state of its own, so one object may be entered many times, from anywhere, at once.
+
+    This base changes neither name nor device, which makes it a marker in the chain.
+    """
 
     __slots__ = ()
 
     def _on_top_of(self, below: _Link) -> _Link:
-        raise NotImplementedError
+        return (_thread.token, below[1], below[2], self, below)
 
+    # Entering and leaving are the hot path, so they spell out _top().
     def __enter__(self) -> None:
-        _chain.set(self._on_top_of(_top()))
+        link = _chain.get()
+        _chain.set(self._on_top_of(link if link[0] is _thread.token else _EMPTY))
 
-    def __exit__(self, *exception: object) -> None:
-        link = _top()
-        if link[3] is self:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        link = _chain.get()
+        if link[3] is self and link[0] is _thread.token:
             _chain.set(link[4])
-            return
-        # Out of order: take out this scope alone, and rebuild the ones entered after it.
-        later: list[_Scope] = []
-        while link[3] is not None:
-            if link[3] is self:
-                _chain.set(_stacked(later[::-1], link[4]))
-                return
-            later.append(link[3])
-            link = link[4]
+        elif found := _split_at(self):
+            # Out of order: take out this scope alone, and rebuild the ones entered after it.
+            _chain.set(_stacked(*found))
 
     def __call__(self, function: _Function) -> _Function:
         """Decorate a function, coroutine or generator so that its body runs inside this scope."""
@@ -79,7 +80,7 @@ class _Scope:
 
 
 class name_scope(_Scope):  # noqa: N801 - reads as a function, like contextlib.suppress
-    """Append `prefix + "/"` to the name scope; with `reset`, start again from it. An empty one adds nothing."""
+    """Append `prefix + "/"` to the name scope; with `reset`, start again from it. "" adds nothing."""
 
     __slots__ = ("_prefix", "_reset")
 
@@ -153,20 +154,29 @@ def _stacked(scopes: list[_Scope], link: _Link) -> _Link:
     return link
 
 
+def _split_at(scope: _Scope) -> tuple[list[_Scope], _Link] | None:
+    """The scopes entered after `scope` and the link below it; `None` if it is not open here."""
+    later: list[_Scope] = []
+    link = _top()
+    while link[3] is not None:
+        if link[3] is scope:
+            return later[::-1], link[4]
+        later.append(link[3])
+        link = link[4]
+    return None
+
+
 @contextmanager
 def _resumed(scopes: list[_Scope]) -> Iterator[None]:
     """Run one step of a generator inside `scopes`; those it leaves open are kept there, not leaked."""
-    caller = _top()
-    _chain.set(_stacked(scopes, caller))
+    marker = _Scope()
+    _chain.set(_stacked([marker, *scopes], _top()))
     try:
         yield
     finally:
-        link = _top()
-        scopes.clear()
-        while link is not caller and link[3] is not None:
-            scopes.insert(0, link[3])
-            link = link[4]
-        _chain.set(caller)
+        if found := _split_at(marker):
+            scopes[:], caller = found
+            _chain.set(caller)
 
 
 def _scoped_function(scope: _Scope, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -179,7 +189,8 @@ def _scoped_function(scope: _Scope, function: Callable[..., Any]) -> Callable[..
 
 def _scoped_coroutine(scope: _Scope, function: Callable[..., Any]) -> Callable[..., Any]:
     async def call(*args: Any, **kwargs: Any) -> Any:
-        with scope:
+        # A copy: when an abandoned call is collected, it must not leave the scope of a live one.
+        with copy.copy(scope):
             return await function(*args, **kwargs)
 
     return call
@@ -206,16 +217,22 @@ def _scoped_generator(scope: _Scope, function: Callable[..., Any]) -> Callable[.
 def _scoped_async_generator(scope: _Scope, function: Callable[..., Any]) -> Callable[..., Any]:
     async def call(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         generator, scopes = function(*args, **kwargs), [scope]
-        resume, argument = generator.asend, None
+        # Hide the inner generator from the event loop, which would close it too, outside the scope.
+        hooks = sys.get_asyncgen_hooks()
+        sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+        try:
+            step = generator.asend(None)
+        finally:
+            sys.set_asyncgen_hooks(*hooks)
         while True:
             try:
                 with _resumed(scopes):
-                    item = await resume(argument)
+                    item = await step
             except StopAsyncIteration:
                 return
             try:
-                resume, argument = generator.asend, (yield item)
+                step = generator.asend((yield item))
             except BaseException as error:
-                resume, argument = generator.athrow, error
+                step = generator.athrow(error)
 
     return call

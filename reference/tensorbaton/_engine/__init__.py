@@ -55,13 +55,13 @@ class Engine:
         self._scheduler.push(Operation(fn, self._own_variables(reads, "reads") - written, written))
 
     def wait(self, variable: Variable, timeout: float | None = None) -> None:
-        """Wait for the writes to `variable` pushed so far. Raises the failure if one failed or was skipped."""
+        """Wait for the writes to `variable` pushed so far. Raises if one failed or was skipped."""
         self._require_outside("wait")
         self._require_own(variable, "wait")
         self._scheduler.wait_for_writes(variable, Deadline(timeout))
 
     def wait_all(self, timeout: float | None = None) -> None:
-        """Wait for the operations pushed so far, and those they push. Raises the oldest unreported failure."""
+        """Wait for the operations pushed so far, and those they push. Raises the oldest new failure."""
         self._require_outside("wait_all")
         self._scheduler.wait_for_all(Deadline(timeout))
 
