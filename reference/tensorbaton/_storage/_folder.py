@@ -1,0 +1,168 @@
+"""The shared-memory folder: how a name is published, held and removed.
+
+The kernel counts holders. Each keeps a shared `flock` on the file, which lasts as long as a mapping made
+through the locked descriptor does: across fork, and until SIGKILL at the latest. Whoever can take the
+exclusive lock has proved that nobody holds the file, and removes it. A holder's lock is never unlocked or
+upgraded, because a forked copy shares it.
+
+A storage on its way to another process may have no holder. It has a ticket instead: a hard link, named
+after the process that vouches for it, which the receiver removes. A file with a ticket keeps its name.
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+import stat
+from collections.abc import Iterator
+
+FOLDER = "/dev/shm"
+# The sticky bit means nothing on a regular file, so it can mark ours without changing their contents.
+_MODE = stat.S_ISVTX | 0o600
+_TICKET = ".tensorbaton-ticket."
+_LONGEST_NAME = 255
+_OPEN = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
+
+
+def path_of(name: str) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"a storage's name is a string, not {name!r}")
+    if name in ("", ".", "..") or "/" in name or "\0" in name or name.startswith(_TICKET):
+        raise ValueError(f"a storage's name must be a plain file name inside {FOLDER}, not {name!r}")
+    if len(os.fsencode(name)) > _LONGEST_NAME:
+        raise ValueError(f"a storage's name has at most {_LONGEST_NAME} bytes, and {name[:20]!r}... has more")
+    return f"{FOLDER}/{name}"
+
+
+def is_storage(status: os.stat_result) -> bool:
+    return status.st_mode == stat.S_IFREG | _MODE
+
+
+def _is_ours(status: os.stat_result) -> bool:
+    return is_storage(status) and status.st_uid == os.geteuid()
+
+
+@contextlib.contextmanager
+def opened(path: str, flags: int = _OPEN) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o600)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def unnamed_file() -> Iterator[int]:
+    """A held file that nobody else can see, and that vanishes unless it is published."""
+    with opened(FOLDER, os.O_RDWR | os.O_TMPFILE) as descriptor:
+        os.fchmod(descriptor, _MODE)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        yield descriptor
+
+
+def publish(descriptor: int, path: str) -> None:
+    """Give the finished file its name, which it may take over from a storage that nobody holds."""
+    if _link(descriptor, path):
+        return
+    with contextlib.suppress(OSError, ValueError), held(path) as (_, status):  # waits for a removal under way
+        if status.st_nlink > 1:
+            drop_tickets()
+    reap(path)
+    if not _link(descriptor, path):
+        raise FileExistsError(errno.EEXIST, "a shared storage or another file has this name", path)
+
+
+def _link(descriptor: int, path: str) -> bool:
+    try:
+        # Only with a directory descriptor does Python call linkat, which can follow the procfs entry.
+        os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor, follow_symlinks=True)
+    except FileExistsError:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def held(path: str) -> Iterator[tuple[int, os.stat_result]]:
+    """Open `path` as a holder. Another program's file is opened too, but never locked."""
+    try:
+        while True:
+            with opened(path) as descriptor:
+                status = os.fstat(descriptor)
+                if not stat.S_ISREG(status.st_mode):
+                    raise ValueError(f"{path!r} is not a regular file")
+                if is_storage(status):
+                    fcntl.flock(descriptor, fcntl.LOCK_SH)
+                    status = os.fstat(descriptor)
+                if status.st_nlink:  # else the last holder removed it first, and the name may be new
+                    yield descriptor, status
+                    return
+    except BaseException:
+        reap(path)  # our brief lock may have stopped the last holder from removing it
+        raise
+
+
+def reap(path: str) -> bool:
+    """Remove `path` if it is a storage of ours with no holder and no ticket."""
+    try:
+        if not _is_ours(os.lstat(path)):
+            return False
+        probe = os.open(path, _OPEN)
+    except OSError:
+        return False
+    try:
+        fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        status = os.fstat(probe)
+        if not (_is_ours(status) and status.st_nlink == 1 and os.path.samestat(status, os.lstat(path))):
+            return False
+        os.unlink(path)
+    except (BlockingIOError, FileNotFoundError):
+        return False
+    finally:
+        fcntl.flock(probe, fcntl.LOCK_UN)  # closing would not do if another thread has just forked
+        os.close(probe)
+    return True
+
+
+def sweep() -> list[str]:
+    """Remove the storages that killed holders left behind, and return their names."""
+    drop_tickets()
+    names = sorted(os.listdir(FOLDER))
+    return [name for name in names if reap(f"{FOLDER}/{name}") and not name.startswith(_TICKET)]
+
+
+def process_tag(pid: int) -> str | None:
+    """A name for a running process that a later one with the same id does not share."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            state, *fields = file.read().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return None if state == b"Z" else f"{_pid_namespace()}-{pid}-{int(fields[18])}"
+
+
+def has_ended(tag: str) -> bool:
+    """Processes of another container cannot be seen from here, so they count as running."""
+    namespace, _, rest = tag.partition("-")
+    pid = rest.partition("-")[0]
+    return namespace == _pid_namespace() and pid.isdecimal() and process_tag(int(pid)) != tag
+
+
+def _pid_namespace() -> str:
+    return str(os.stat("/proc/self/ns/pid").st_ino)
+
+
+def issue_ticket(path: str, sponsor: str) -> str:
+    """Keep a held storage until the ticket is removed, or the process tagged `sponsor` has ended."""
+    ticket = f"{FOLDER}/{_TICKET}{sponsor}.{os.urandom(8).hex()}"
+    os.link(path, ticket, follow_symlinks=False)
+    return ticket
+
+
+def drop_tickets(ending: str | None = None) -> None:
+    """Remove the tickets whose sponsor has ended, or is the one that is `ending`."""
+    for name in os.listdir(FOLDER):
+        if name.startswith(_TICKET):
+            sponsor = name.removeprefix(_TICKET).partition(".")[0]
+            with contextlib.suppress(FileNotFoundError):
+                if _is_ours(os.lstat(f"{FOLDER}/{name}")) and (sponsor == ending or has_ended(sponsor)):
+                    os.unlink(f"{FOLDER}/{name}")

@@ -1,0 +1,239 @@
+"""`SharedStorage`: a handle on a mapping, and how it travels to another process."""
+
+import contextlib
+import errno
+import math
+import operator
+import os
+import stat
+import weakref
+from multiprocessing.reduction import ForkingPickler
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from .._device import CPU, Device, as_device, require_memory
+from .._errors import Closed
+from . import _folder, _process
+from ._layout import Shape, bytes_of, checked_dtype, checked_shape, strided_view
+from ._mapping import Mapping, room_for
+
+# Closed handles that a multiprocessing queue may still have to send.
+_lingering: "weakref.WeakValueDictionary[int, SharedStorage]" = weakref.WeakValueDictionary()
+
+
+class SharedStorage:
+    """An array that other processes can map. Made by `create`, `from_array`, `attach` or `map_file`.
+
+    The name lasts while any handle or view does, in any process, and no longer.
+    """
+
+    def __init__(
+        self, mapping: Mapping, name: str | None, dtype: np.dtype[Any], shape: tuple[int, ...]
+    ) -> None:
+        if not isinstance(mapping, Mapping):
+            raise TypeError("make a SharedStorage with create, from_array, attach or map_file")
+        self.name, self.path, self.dtype, self.shape, self.device = name, mapping.path, dtype, shape, CPU
+        self._mapping: Mapping | None = mapping
+        self._array: NDArray[Any] | None = np.ndarray(shape, dtype, np.asarray(mapping))
+
+    @classmethod
+    def create(
+        cls,
+        shape: Shape,
+        dtype: DTypeLike = "float32",
+        name: str | None = None,
+        *,
+        device: Device | str | None = None,
+    ) -> Self:
+        """A new storage of zeros. `FileExistsError` if the name is in use."""
+        dtype = checked_dtype(dtype)
+        return cls._new(checked_shape(shape, dtype), dtype, name, device, None)
+
+    @classmethod
+    def from_array(
+        cls, array: ArrayLike, name: str | None = None, *, device: Device | str | None = None
+    ) -> Self:
+        """A new storage with a copy of `array`. The name appears only when the copy is complete."""
+        source = np.asarray(array)
+        return cls._new(source.shape, checked_dtype(source.dtype), name, device, source)
+
+    @classmethod
+    def _new(
+        cls,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        name: str | None,
+        device: Device | str | None,
+        source: NDArray[Any] | None,
+    ) -> Self:
+        name = f"tensorbaton-{os.urandom(12).hex()}" if name is None else name
+        path, nbytes = _folder.path_of(name), math.prod(shape) * dtype.itemsize
+        if device is not None:
+            require_memory(as_device(device), f"shared storage {name!r}")
+        _process.sweep_if_due()
+        with _folder.unnamed_file() as descriptor:
+            try:
+                _fill(descriptor, path, nbytes, source)
+            except OSError as error:
+                if error.errno != errno.ENOSPC or not _folder.sweep():
+                    raise
+                _fill(descriptor, path, nbytes, source)
+            storage = cls(Mapping(descriptor, path, nbytes, holds=True), name, dtype, shape)
+            _folder.publish(descriptor, path)
+        return storage
+
+    @classmethod
+    def attach(cls, name: str, dtype: DTypeLike) -> Self:
+        """The storage of that name, as a flat array. `FileNotFoundError` if there is none."""
+        path, dtype = _folder.path_of(name), checked_dtype(dtype)
+        with _folder.held(path) as (descriptor, status):
+            mapping = Mapping(descriptor, path, status.st_size, holds=_folder.is_storage(status))
+        return cls(mapping, name, dtype, (status.st_size // dtype.itemsize,))
+
+    @classmethod
+    def map_file(
+        cls, path: str | os.PathLike[str], dtype: DTypeLike, size: int | None = None, shared: bool = True
+    ) -> Self:
+        """The first `size` elements of a file, or all of it. The file is never removed or shortened.
+
+        With `shared`, writes reach the file, which is created or grown to `size`. Without, they stay private.
+        """
+        path, dtype = os.path.realpath(os.fsdecode(path)), checked_dtype(dtype)
+        if size is not None:
+            (size,) = checked_shape(operator.index(size), dtype)
+        with contextlib.ExitStack() as undo:
+            if shared and size is not None:
+                with contextlib.suppress(FileExistsError), _folder.opened(path, os.O_CREAT | os.O_EXCL):
+                    undo.callback(os.unlink, path)
+            with _folder.opened(path, (os.O_RDWR if shared else os.O_RDONLY) | os.O_NONBLOCK) as descriptor:
+                status = os.fstat(descriptor)
+                if not stat.S_ISREG(status.st_mode):
+                    raise ValueError(f"{path!r} is not a regular file")
+                size = status.st_size // dtype.itemsize if size is None else size
+                nbytes = size * dtype.itemsize
+                if nbytes > status.st_size:
+                    if not shared:
+                        raise ValueError(
+                            f"{path!r} has {status.st_size} bytes, and {size} elements of {dtype} need {nbytes}; "
+                            "only a shared mapping grows its file"
+                        )
+                    with room_for(descriptor, nbytes - status.st_size, path):
+                        os.posix_fallocate(descriptor, status.st_size, nbytes - status.st_size)
+                mapping = Mapping(descriptor, path, nbytes, shared=shared)
+            undo.pop_all()
+        return cls(mapping, None, dtype, (size,))
+
+    @property
+    def array(self) -> NDArray[Any]:
+        """The memory itself. It and its views stay valid after `close`."""
+        if (array := self._array) is None:
+            raise Closed(f"shared storage {self.path!r} is closed")
+        return array
+
+    @array.setter
+    def array(self, array: NDArray[Any]) -> None:
+        if array is not self.array:  # `storage.array += 1` assigns the same array back
+            raise AttributeError("a storage's array cannot be replaced; write `storage.array[...] = values`")
+
+    def view(self, shape: Shape, offset: int = 0, strides: Shape | None = None) -> NDArray[Any]:
+        """Another array on the same memory. `offset` and `strides` count elements."""
+        return strided_view(self.array, shape, offset, strides)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return self.array.astype(self.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.array.__dlpack_device__()
+
+    def close(self) -> None:
+        """Drop this handle. The memory and the name go with the last handle or view."""
+        self._array = None
+        if not _process.queues_have_sent_all():
+            _lingering[id(self)] = self
+            return
+        self._mapping = None
+        while _lingering:
+            with contextlib.suppress(KeyError):
+                _lingering.popitem()[1]._mapping = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        state = "closed " if self._array is None else ""
+        return f"<{state}SharedStorage {self.path!r} {self.dtype} {self.shape}>"
+
+    def __reduce__(self) -> NoReturn:
+        way = "`.path` and call map_file" if self.name is None else "`.name` and call attach"
+        raise TypeError(
+            "a SharedStorage cannot be pickled or copied, since writes to a copy would be lost: pass it through "
+            f"multiprocessing, or send its {way}, or send `.array.copy()` for the values alone"
+        )
+
+
+def _fill(descriptor: int, path: str, nbytes: int, source: NDArray[Any] | None) -> None:
+    """Give the file all its pages now, so that a full filesystem is an error here and not a SIGBUS later."""
+    if not nbytes:
+        return
+    with room_for(descriptor, nbytes, path):
+        if source is not None and source.flags.c_contiguous:
+            # Twice as fast as copying into the mapping, which takes a fault for every page.
+            data, written = bytes_of(source), 0
+            while written < nbytes:
+                written += os.pwrite(descriptor, data[written:], written)
+            return
+        os.posix_fallocate(descriptor, 0, nbytes)
+    if source is not None:
+        np.ndarray(source.shape, source.dtype, np.asarray(Mapping(descriptor, path, nbytes)))[...] = source
+
+
+def _send(storage: SharedStorage) -> tuple[Any, ...]:
+    if (mapping := storage._mapping) is None:
+        raise Closed(
+            f"shared storage {storage.path!r} was closed before it was sent; a pool sends a task's arguments "
+            "later, so keep them open until its result is there"
+        )
+    if not mapping.shared:
+        raise TypeError(f"the copy-on-write mapping of {storage.path!r} is private; send `.array.copy()`")
+    _require_same_file(os.lstat(mapping.path), mapping.status, mapping.path)
+    ticket = _folder.issue_ticket(mapping.path, _process.sponsor()) if mapping.holds else None
+    return _receive, (storage.name, mapping.path, mapping.status, ticket, storage.dtype, storage.shape)
+
+
+def _receive(
+    name: str | None,
+    path: str,
+    sent: os.stat_result,
+    ticket: str | None,
+    dtype: np.dtype[Any],
+    shape: tuple[int, ...],
+) -> SharedStorage:
+    nbytes = math.prod(shape) * dtype.itemsize
+    # A message that is read a second time has no ticket any more, and relies on the first reader's hold.
+    with _folder.held(path) as (descriptor, status):
+        _require_same_file(status, sent, path)
+        if ticket is not None:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(ticket)
+        if status.st_size < nbytes:
+            raise ValueError(
+                f"{path!r} has been cut from {nbytes} bytes to {status.st_size} since it was sent"
+            )
+        mapping = Mapping(descriptor, path, nbytes, holds=ticket is not None)
+    return SharedStorage(mapping, name, dtype, shape)
+
+
+def _require_same_file(found: os.stat_result, expected: os.stat_result, path: str) -> None:
+    if not os.path.samestat(found, expected):
+        raise FileNotFoundError(errno.ENOENT, "the storage was removed, and another file has its name", path)
+
+
+ForkingPickler.register(SharedStorage, _send)

@@ -1,0 +1,90 @@
+"""Mapped memory that lasts as long as any array on it, and costs no descriptor.
+
+`mmap.mmap` would keep a duplicate descriptor and cannot map an empty file, so this calls libc.
+"""
+
+import contextlib
+import ctypes
+import errno
+import mmap
+import os
+import weakref
+from collections.abc import Iterator
+
+from . import _folder
+
+_MAP_FIXED = 0x10
+_MAP_FAILED = ctypes.c_void_p(-1).value
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_void_p
+_libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
+_libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+
+_live: "weakref.WeakValueDictionary[int, Mapping]" = weakref.WeakValueDictionary()
+
+
+class Mapping:
+    """The base of every array on one file. With `holds`, it also keeps the file's name alive."""
+
+    _unmap_when_dropped = False
+
+    def __init__(
+        self, descriptor: int, path: str, nbytes: int, *, holds: bool = False, shared: bool = True
+    ) -> None:
+        self.path, self.nbytes, self.holds, self.shared = path, nbytes, holds, shared
+        self.status = os.fstat(descriptor)
+        self._length = max(nbytes, 1)  # an empty storage needs a mapping too, to carry its lock
+        self._address = self._map(descriptor, None, mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE)
+        self._unmap_when_dropped = True
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (nbytes,),
+            "data": (self._address, False),
+        }
+        _live[id(self)] = self
+
+    def _map(self, descriptor: int, address: int | None, flags: int) -> int:
+        protection = mmap.PROT_READ | mmap.PROT_WRITE
+        mapped: int = _libc.mmap(address, self._length, protection, flags, descriptor, 0)
+        if mapped == _MAP_FAILED:
+            code = ctypes.get_errno()
+            raise OSError(code, f"cannot map {self.nbytes} bytes: {os.strerror(code)}", self.path)
+        return mapped
+
+    def __del__(self) -> None:
+        if self._unmap_when_dropped:
+            _libc.munmap(self._address, self._length)
+            if self.holds:
+                _folder.reap(self.path)
+
+    def let_go(self) -> None:
+        """Give up the name but stay mapped for good, so that code which runs late in an exit can read."""
+        self._unmap_when_dropped = False
+        if self.holds:
+            with contextlib.suppress(OSError), _folder.opened(self.path) as unlocked:
+                if os.path.samestat(os.fstat(unlocked), self.status):
+                    self._map(unlocked, self._address, mmap.MAP_SHARED | _MAP_FIXED)
+            _folder.reap(self.path)
+
+
+def let_go_of_all() -> None:
+    for reference in _live.valuerefs():
+        if (mapping := reference()) is not None:
+            mapping.let_go()
+
+
+@contextlib.contextmanager
+def room_for(descriptor: int, nbytes: int, path: str) -> Iterator[None]:
+    """Around the calls that add `nbytes` to a file: say what was wanted and what is free if they cannot."""
+    before = os.fstatvfs(descriptor)
+    free = before.f_bavail * before.f_frsize
+    try:
+        if before.f_blocks and nbytes > free:  # refuse at once, rather than fill the filesystem first
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        yield
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        message = f"{error.strerror}: {nbytes} bytes wanted, {free} bytes free"
+        raise OSError(errno.ENOSPC, message, path) from None
