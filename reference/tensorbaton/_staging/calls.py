@@ -1,0 +1,76 @@
+"""A put, get or peek in progress, and how its thread or task sleeps."""
+
+import contextlib
+import threading
+from typing import TypeAlias
+
+from .layout import Array, Parts
+
+
+class ThreadAlarm:
+    """A ring before the sleep is remembered. Only the holder of the map's lock rings."""
+
+    def __init__(self) -> None:
+        self._silent = threading.Lock()  # held until somebody rings
+        self._silent.acquire()
+
+    def ring(self) -> bool:
+        if self._silent.locked():
+            self._silent.release()
+        return True
+
+    def sleep(self, seconds: float | None) -> None:
+        self._silent.acquire(timeout=-1 if seconds is None else seconds)
+
+
+class TaskAlarm:
+    def __init__(self) -> None:
+        import asyncio  # slow to import, and loaded already wherever a task runs
+
+        self._loop, self._rung, self._within = asyncio.get_running_loop(), asyncio.Event(), asyncio.timeout
+
+    def ring(self) -> bool:
+        """False if the task's loop has been closed under it, so that it will never run again."""
+        try:
+            self._loop.call_soon_threadsafe(self._rung.set)
+        except RuntimeError:
+            return False
+        return True
+
+    async def sleep(self, seconds: float | None) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with self._within(seconds):
+                await self._rung.wait()
+        self._rung.clear()
+
+
+class Put:
+    __slots__ = ("alarm", "delivered", "key", "nbytes", "parts", "whole")
+
+    alarm: ThreadAlarm | TaskAlarm  # set once the call has to wait
+
+    def __init__(self, key: int, parts: Parts, nbytes: int, whole: bool) -> None:
+        self.key = key
+        self.parts = parts
+        self.nbytes = nbytes
+        self.whole = whole
+        self.delivered = False  # a get has taken the parts straight from this call
+
+
+class Read:
+    """A get, or a peek if it does not take."""
+
+    __slots__ = ("alarm", "arrays", "found", "handed", "key", "positions", "takes")
+
+    alarm: ThreadAlarm | TaskAlarm  # set once the call has to wait
+    found: int  # the key and the arrays are set once the call has succeeded
+    arrays: list[Array]
+
+    def __init__(self, key: int | None, positions: tuple[int, ...], takes: bool) -> None:
+        self.key = key
+        self.positions = positions
+        self.takes = takes
+        self.handed: Put | None = None  # a put that has left its parts for this call to collect
+
+
+Call: TypeAlias = Put | Read

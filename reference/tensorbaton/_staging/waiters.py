@@ -1,0 +1,76 @@
+"""The calls that wait on one map, indexed so that a change wakes only those it concerns."""
+
+from collections import OrderedDict
+from typing import TypeVar
+
+from .calls import Call, Put, Read
+
+_Call = TypeVar("_Call", Put, Read)
+
+
+class Waiters:
+    """Guarded by the map's lock. Dicts with no values serve as ordered sets."""
+
+    def __init__(self) -> None:
+        self.puts: OrderedDict[Put, None] = OrderedDict()  # oldest first
+        self.partial_puts: dict[Put, None] = {}
+        self.puts_of: dict[int, dict[Put, None]] = {}
+        self.reads_of: dict[int, dict[Read, None]] = {}
+        self.keyless: OrderedDict[Read, None] = OrderedDict()  # only those not yet woken
+
+    def add(self, call: Call) -> None:
+        if isinstance(call, Put):
+            self.puts[call] = None
+            self.puts_of.setdefault(call.key, {})[call] = None
+            if not call.whole:
+                self.partial_puts[call] = None
+        elif call.key is None:
+            self.keyless[call] = None
+        else:
+            self.reads_of.setdefault(call.key, {})[call] = None
+
+    def discard(self, call: Call) -> None:
+        if isinstance(call, Put):
+            self.puts.pop(call, None)
+            self.partial_puts.pop(call, None)
+            _discard(self.puts_of, call.key, call)
+        elif call.key is None:
+            self.keyless.pop(call, None)
+        else:
+            _discard(self.reads_of, call.key, call)
+
+    def wake(self, call: Call) -> bool:
+        """False if the call can never run again; it is then forgotten, so that nobody queues behind it."""
+        alive = call.alarm.ring()
+        if not alive:
+            self.discard(call)
+        return alive
+
+    def wake_puts_of(self, key: int) -> None:
+        for put in list(self.puts_of.get(key, ())):
+            self.wake(put)
+
+    def wake_reads_of(self, key: int) -> None:
+        for read in list(self.reads_of.get(key, ())):
+            self.wake(read)
+
+    def wake_one_keyless(self) -> None:
+        while self.keyless:
+            read = next(iter(self.keyless))
+            alive = self.wake(read)
+            self.keyless.pop(read, None)
+            if alive:
+                return
+
+    def wake_all(self) -> None:
+        keyed = [read for reads in self.reads_of.values() for read in reads]
+        for call in (*self.puts, *self.keyless, *keyed):
+            self.wake(call)
+
+
+def _discard(by_key: dict[int, dict[_Call, None]], key: int, call: _Call) -> None:
+    calls = by_key.get(key)
+    if calls is not None:
+        calls.pop(call, None)
+        if not calls:
+            del by_key[key]
