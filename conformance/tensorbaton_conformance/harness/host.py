@@ -1,0 +1,82 @@
+"""The process that imports an implementation once and starts a child for each check.
+
+The pytest process never imports the implementation, so nothing that it does can end the run.
+"""
+
+import contextlib
+import os
+import threading
+import traceback
+
+import psutil
+
+from ..ranks.launcher import environment_without_launcher
+from .implementations import BrokenImplementation, Description, describe, load_implementation
+from .options import Options
+from .processes import Link, Process
+from .registry import Check, find_check
+from .results import Crash, Outcome, Verdict
+from .supervisor import Supervisor
+
+_IMPORT_SECONDS = 180
+
+
+class Host:
+    def __init__(self, options: Options) -> None:
+        self._process = Process(
+            _serve,
+            options,
+            fresh=True,
+            name="the importing process",
+            patience=_IMPORT_SECONDS * options.patience,
+            environment=environment_without_launcher(),
+        )
+        try:
+            answer = self._process.receive()
+        except BaseException as error:
+            self._process.kill()
+            if not isinstance(error, Verdict):
+                raise
+            answer = f"{options.implementation} does not import: {error.outcome.seen}"
+        if isinstance(answer, str):
+            self._process.kill()
+            raise BrokenImplementation(answer)
+        self.description: Description = answer
+        self._process.patience = None  # from here on, the supervisor keeps the deadlines
+
+    def run(self, check: Check) -> Outcome:
+        self._process.send(check.id)
+        outcome: Outcome = self._process.receive("the check to finish")
+        return outcome
+
+    def close(self) -> None:
+        self._process.connection.close()
+        self._process.patience = 15
+        with contextlib.suppress(Verdict):
+            self._process.wait()
+        self._process.kill()
+
+
+def _serve(link: Link, options: Options) -> None:
+    os.setsid()  # Ctrl-C goes to pytest, which hangs up, so that the check is cleared away in good order
+    threads = psutil.Process().num_threads()
+    try:
+        description = describe(options.implementation)
+    except BrokenImplementation as error:
+        link.send(str(error) + _where(error.__cause__))
+        return
+    # Threads started on import would be missing from a fork.
+    threadless = threading.active_count() == 1 and psutil.Process().num_threads() <= threads
+    fork = getattr(load_implementation(options.implementation), "FORK_SAFE", threadless)
+    supervisor = Supervisor(options, fork, link)
+    link.send(description)
+    with contextlib.suppress(Crash):
+        while True:
+            link.send(supervisor.run(find_check(link.receive())))
+    os._exit(0)  # the implementation's own threads must not keep it alive
+
+
+def _where(error: BaseException | None) -> str:
+    frames = traceback.extract_tb(error.__traceback__) if error else []
+    frames = [frame for frame in frames if frame.name == "<module>" and not frame.filename.startswith("<")]
+    return f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""

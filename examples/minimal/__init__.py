@@ -1,0 +1,1 @@
+"""A minimal, correct implementation of the core of all six contracts."""

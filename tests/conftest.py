@@ -1,0 +1,3 @@
+"""`systems/` needs software or set-up that only its own tox environments have, and they name their folders."""
+
+collect_ignore = ["systems"]
