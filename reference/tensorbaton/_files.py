@@ -148,7 +148,7 @@ class _File:
             raise FormatError(f"{self._label} ends after {done} of the {values.size} values asked for")
 
     def _words(self, count: int) -> Iterator[tuple[int, bytes]]:
-        """Up to `count` words with their positions. The stream is left just after the last one's separator."""
+        """Up to `count` words with their positions. The stream is left after the last one's separator."""
         while count:
             start, size = self._stream.tell(), _LONGEST_WORD + 16 * min(count, _BATCH)
             block = self._stream.read(size)

@@ -116,8 +116,8 @@ class SharedStorage:
                 if nbytes > status.st_size:
                     if not shared:
                         raise ValueError(
-                            f"{path!r} has {status.st_size} bytes, and {size} elements of {dtype} need {nbytes}; "
-                            "only a shared mapping grows its file"
+                            f"{path!r} has {status.st_size} bytes, and {size} elements of {dtype} need "
+                            f"{nbytes}; only a shared mapping grows its file"
                         )
                     with room_for(descriptor, nbytes - status.st_size, path):
                         os.posix_fallocate(descriptor, status.st_size, nbytes - status.st_size)
@@ -198,8 +198,8 @@ def _fill(descriptor: int, path: str, nbytes: int, source: NDArray[Any] | None) 
 def _send(storage: SharedStorage) -> tuple[Any, ...]:
     if (mapping := storage._mapping) is None:
         raise Closed(
-            f"shared storage {storage.path!r} was closed before it was sent; a pool sends a task's arguments "
-            "later, so keep them open until its result is there"
+            f"shared storage {storage.path!r} was closed before it was sent; a pool sends a task's "
+            "arguments later, so keep them open until its result is there"
         )
     if not mapping.shared:
         raise TypeError(f"the copy-on-write mapping of {storage.path!r} is private; send `.array.copy()`")
