@@ -1,5 +1,6 @@
 """The pytest plugin's options. Every pytest run in the environment loads this, so it imports next to nothing."""
 
+import sysconfig
 from pathlib import Path
 from typing import Any
 
@@ -43,5 +44,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_benchmark_update_machine_info(config: pytest.Config, machine_info: dict[str, Any]) -> None:
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        machine_info["free_threaded"] = True
     if hasattr(config, "workerinput") or config.getoption("dist", "no") != "no":
         machine_info["xdist"] = True  # timings taken beside other tests must not be compared unawares

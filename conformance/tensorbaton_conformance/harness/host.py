@@ -7,6 +7,7 @@ import contextlib
 import os
 import threading
 import traceback
+from collections.abc import Mapping
 
 import psutil
 
@@ -16,20 +17,21 @@ from .options import Options
 from .processes import Link, Process
 from .registry import Check, find_check
 from .results import Crash, Outcome, Verdict
-from .supervisor import Supervisor
+from .supervisor import Job, Supervisor
+from .trial import Trial
 
 _IMPORT_SECONDS = 180
 
 
 class Host:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, environment: Mapping[str, str] | None = None) -> None:
         self._process = Process(
             _serve,
             options,
             fresh=True,
             name="the importing process",
             patience=_IMPORT_SECONDS * options.patience,
-            environment=environment_without_launcher(),
+            environment={**environment_without_launcher(), **(environment or {})},
         )
         try:
             answer = self._process.receive()
@@ -45,7 +47,10 @@ class Host:
         self._process.patience = None  # from here on, the supervisor keeps the deadlines
 
     def run(self, check: Check) -> Outcome:
-        self._process.send(check.id)
+        return self.perform(Job(check.id, check.deadline, _CheckBody(check.id)))
+
+    def perform(self, job: Job) -> Outcome:
+        self._process.send(job)
         outcome: Outcome = self._process.receive("the check to finish")
         return outcome
 
@@ -55,6 +60,24 @@ class Host:
         with contextlib.suppress(Verdict):
             self._process.wait()
         self._process.kill()
+
+
+class _CheckBody:
+    """Travels as an id, so that the host imports the checks once, and not each child."""
+
+    def __init__(self, id: str) -> None:
+        self._check = find_check(id)
+
+    def __reduce__(self) -> tuple[type["_CheckBody"], tuple[str]]:
+        return _CheckBody, (self._check.id,)
+
+    def __call__(self, trial: Trial) -> None:
+        if self._check.ranks:
+            from ..ranks.checks import run_rank_check
+
+            run_rank_check(self._check, trial)
+        else:
+            self._check.body(trial)
 
 
 def _serve(link: Link, options: Options) -> None:
@@ -72,7 +95,7 @@ def _serve(link: Link, options: Options) -> None:
     link.send(description)
     with contextlib.suppress(Crash):
         while True:
-            link.send(supervisor.run(find_check(link.receive())))
+            link.send(supervisor.run(link.receive()))
     os._exit(0)  # the implementation's own threads must not keep it alive
 
 

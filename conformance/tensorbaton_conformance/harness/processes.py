@@ -1,5 +1,6 @@
 """A function in another process, with a line to it. Its verdicts and its death come back as verdicts."""
 
+import contextlib
 import os
 import pickle
 import signal
@@ -41,10 +42,8 @@ class Link:
         return payload
 
     def _send(self, kind: str, payload: object) -> None:
-        try:
+        with contextlib.suppress(ConnectionError):  # the next receive says how the other side ended
             self.connection.send_bytes(pickle.dumps((kind, payload)))
-        except ConnectionError:
-            pass  # the next receive says how the other side ended
 
     def _receive(self, expected: str) -> tuple[str, Any]:
         if not wait(self._signs_of_life(), self.patience):

@@ -3,7 +3,7 @@
 import traceback
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 Level = Literal["upstream", "safety", "behaviour"]
 
@@ -34,6 +34,8 @@ class Outcome:
     expected: str = ""
     seen: str = ""
     evidence: str = ""
+    value: Any = None
+    """What a job that passed returned."""
 
     @staticmethod
     def of(error: BaseException, expected: str = "no error") -> "Outcome":

@@ -6,7 +6,8 @@ import gc
 import os
 import shutil
 import tempfile
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from multiprocessing.connection import wait
 from pathlib import Path
 
@@ -18,7 +19,6 @@ from .activity import sleep_marks
 from .options import Options
 from .post_mortem import last_words, request_stacks
 from .processes import Link, Process
-from .registry import Check, find_check
 from .results import Hang, Outcome, Status, Verdict
 from .trial import SHARED_MEMORY, Trial
 
@@ -28,6 +28,15 @@ _LOOK_INTERVAL = 0.25
 _STALL_SECONDS = 3
 _FULL_RUN_FACTOR = 30
 _PR_SET_CHILD_SUBREAPER = 36
+
+
+@dataclass(frozen=True)
+class Job:
+    """A check or a benchmark case. `function` takes the trial, and must pickle."""
+
+    id: str
+    deadline: float
+    function: Callable[[Trial], object]
 
 
 class Supervisor:
@@ -41,12 +50,12 @@ class Supervisor:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self._earlier = set(psutil.Process().children(recursive=True))
 
-    def run(self, check: Check) -> Outcome:
-        trial = Trial(self._options, check.id, Path(tempfile.mkdtemp(prefix="tb-check-")))
-        child = Process(_execute, trial, fresh=not self._fork, name="the check's process", patience=30)
+    def run(self, job: Job) -> Outcome:
+        trial = Trial(self._options, job.id, Path(tempfile.mkdtemp(prefix="tb-check-")))
+        child = Process(_execute, job, trial, fresh=not self._fork, name="the check's process", patience=30)
         try:
             try:
-                self._watch(child, check, trial)
+                self._watch(child, job, trial)
                 outcome: Outcome = child.returned(trial.announced() or "the check to finish")
             except Verdict as verdict:
                 outcome = verdict.outcome
@@ -56,9 +65,9 @@ class Supervisor:
             self._end_descendants()
             _remove_files(trial)
 
-    def _watch(self, child: Process, check: Check, trial: Trial) -> None:
+    def _watch(self, child: Process, job: Job, trial: Trial) -> None:
         """Return once the child has answered or died."""
-        seconds = check.deadline * self._options.patience * (_FULL_RUN_FACTOR if trial.full else 1)
+        seconds = job.deadline * self._options.patience * (_FULL_RUN_FACTOR if trial.full else 1)
         stall = _STALL_SECONDS * self._options.patience
         deadline, marks, still_for = Deadline(seconds), None, 0.0
         while not (
@@ -92,23 +101,15 @@ class Supervisor:
             psutil.wait_procs(left, timeout=2)
 
 
-def _execute(link: Link, trial: Trial) -> Outcome:
+def _execute(link: Link, job: Job, trial: Trial) -> Outcome:
     with (trial.folder / ".output").open("wb") as output:
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
     trial.show_stacks_on_request()
-    check = find_check(trial.check_id)
     try:
-        if check.ranks:
-            from ..ranks.checks import run_rank_check
-
-            run_rank_check(check, trial)
-        else:
-            check.body(trial)
+        outcome = Outcome(Status.PASSED, value=job.function(trial))
     except BaseException as error:
         outcome = Outcome.of(error, trial.announced() or "no error")
-    else:
-        outcome = Outcome(Status.PASSED)
     gc.collect()  # the process is about to be killed, so finalizers get their chance now
     return outcome
 
