@@ -1,0 +1,1 @@
+"""Checks of name and device scopes."""

@@ -1,0 +1,87 @@
+"""Scopes are private to each asyncio task."""
+
+import asyncio
+import contextlib
+from collections.abc import Coroutine, Sequence
+from typing import Any
+
+from .. import Trial, Verdict, check
+from ._kinds import Scopes
+
+
+async def side_by_side(coroutines: Sequence[Coroutine[Any, Any, None]]) -> None:
+    """Run them as tasks. A wrong value is told in preference to the errors that it causes on the way out."""
+    endings = await asyncio.gather(*coroutines, return_exceptions=True)
+    errors = [ending for ending in endings if ending is not None]
+    for error in errors:
+        cause: BaseException | None = error
+        while cause is not None:
+            if isinstance(cause, Verdict):
+                raise cause
+            cause = cause.__context__
+    if errors:
+        raise errors[0]
+
+
+@check("scopes.tasks-do-not-mix", "safety")
+def tasks_do_not_mix(trial: Trial) -> None:
+    """Tasks that take turns on one thread each see only their own scopes."""
+    scopes = Scopes(trial)
+
+    async def run(number: int) -> None:
+        with scopes.scope(number):
+            for _ in range(number):  # so that the first to enter is the first to leave
+                await asyncio.sleep(0)
+                scopes.expect([number], f"in task {number}, after the others had a turn")
+        scopes.expect([], f"after task {number} left its scope")
+
+    asyncio.run(side_by_side([run(number) for number in (1, 2, 3)]))
+    # State that is made on first use is shared only by the tasks created after that.
+    with scopes.scope(4):
+        pass
+    asyncio.run(side_by_side([run(number) for number in (1, 2, 3)]))
+    scopes.expect([], "in the thread, after its tasks ended")
+
+
+@check("scopes.task-starts-with-creators", "behaviour")
+def task_starts_with_creators(trial: Trial) -> None:
+    """A new task starts with the scopes its creator had then, and keeps them when the creator moves on."""
+    scopes = Scopes(trial)
+
+    async def child() -> None:
+        scopes.expect([1, 2], "in a task created inside scopes that its creator has since left")
+        with scopes.scope(4):
+            scopes.expect([1, 2, 4], "in that task's own scope")
+        scopes.expect([1, 2], "after that task left its own scope")
+
+    async def creator() -> None:
+        with scopes.scope(1), scopes.scope(2):
+            task = asyncio.create_task(child())
+        with scopes.scope(3):
+            await task
+
+    asyncio.run(creator())
+
+
+@check("scopes.cancelled-task-leaves-nothing", "safety")
+def cancelled_task_leaves_nothing(trial: Trial) -> None:
+    """A task's scope is never seen by its creator, neither while the task waits nor after it is cancelled."""
+    scopes = Scopes(trial)
+
+    async def child() -> None:
+        with scopes.scope(2):
+            await asyncio.Event().wait()
+
+    async def creator() -> None:
+        with scopes.scope(1):
+            task = asyncio.create_task(child())
+            await asyncio.sleep(0)
+            try:
+                scopes.expect([1], "in a task whose child waits inside a scope")
+            finally:
+                task.cancel()
+                with contextlib.suppress(asyncio.CancelledError):
+                    await task
+            scopes.expect([1], "after the child was cancelled")
+
+    asyncio.run(creator())
