@@ -2,9 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
+
+from tensorbaton_ci.runs import Case
 
 _TABLE = "tool.tensorbaton"
 _T = TypeVar("_T")
@@ -70,6 +73,17 @@ class Policy:
             name = self.current_name(case_id)
             named[case_id if name in cases or name in named else name] = case
         return named
+
+    def renamed_cases(self, cases: Iterable[Case]) -> dict[tuple[str, str], Case]:
+        """The same for a stored run, which may time several implementations: by (subject, name)."""
+        by_subject: defaultdict[str, dict[str, Case]] = defaultdict(dict)
+        for case in cases:
+            by_subject[case.subject][case.id] = case
+        return {
+            (subject, name): case
+            for subject, by_id in by_subject.items()
+            for name, case in self.renamed(by_id).items()
+        }
 
     def _renamed_once(self, case_id: str) -> str:
         for file, name, parameters in _spellings(case_id):

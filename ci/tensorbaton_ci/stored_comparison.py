@@ -81,12 +81,9 @@ def machine_difference(old: BenchRun, new: BenchRun) -> str:
 
 
 def _by_name(run: BenchRun, policy: Policy, qualify: bool) -> Mapping[tuple[str, str], Case]:
-    named = {}
-    for subject in dict.fromkeys(case.subject for case in run.cases):
-        cases = {case.id: case for case in run.cases if case.subject == subject}
-        for name, case in policy.renamed(cases).items():
-            named[subject if qualify else "", name] = case
-    return named
+    """Where each run timed one implementation, the two are compared even if they are different ones."""
+    cases = policy.renamed_cases(run.cases)
+    return {(subject if qualify else "", name): case for (subject, name), case in cases.items()}
 
 
 def _estimate(old: Case, new: Case, scatter: float) -> Estimate:

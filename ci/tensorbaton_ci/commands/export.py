@@ -1,0 +1,43 @@
+"""`tensorbaton export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def export(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="FILE_OR_DIR...", help="Check and benchmark files, or a history.")
+    ],
+    junit: Annotated[Path | None, typer.Option(help="Write JUnit XML here.")] = None,
+    markdown: Annotated[Path | None, typer.Option(help="Write a Markdown job summary here.")] = None,
+    github_benchmark: Annotated[
+        Path | None, typer.Option(help="Write github-action-benchmark's customSmallerIsBetter format here.")
+    ] = None,
+    bencher_v0: Annotated[Path | None, typer.Option(help="Write Bencher Metric Format 0 here.")] = None,
+    bencher_v1: Annotated[Path | None, typer.Option(help="Write Bencher Metric Format 1 here.")] = None,
+) -> None:
+    """Write the newest results in the formats that CI systems and benchmark trackers read."""
+    from tensorbaton_ci.files import write_text
+    from tensorbaton_ci.output import summary, trackers
+    from tensorbaton_ci.overview import read_overview
+
+    formats = [
+        (junit, summary.as_junit),
+        (markdown, summary.as_markdown),
+        (github_benchmark, trackers.as_github_benchmark),
+        (bencher_v0, trackers.as_bencher_v0),
+        (bencher_v1, trackers.as_bencher_v1),
+    ]
+    wanted = [(path, render) for path, render in formats if path]
+    if not wanted:
+        raise ValueError(
+            "name an output: --junit, --markdown, --github-benchmark, --bencher-v0 or --bencher-v1"
+        )
+    for path, _ in wanted:
+        if path.resolve() in {source.resolve() for source in paths}:
+            raise ValueError(f"{path} is an input, and would be overwritten")
+    overview = read_overview(paths)
+    for path, text in [(path, render(overview)) for path, render in wanted]:
+        write_text(path, text)

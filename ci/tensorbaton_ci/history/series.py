@@ -1,0 +1,105 @@
+"""Sorts the cases of many runs into series."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from tensorbaton_ci.history.steps import Step, final_jump, find_steps
+from tensorbaton_ci.policy import Policy
+from tensorbaton_ci.runs import BenchRun, Case, Machine
+
+
+class Key(NamedTuple):
+    machine: Machine
+    subject: str
+    ranks: int
+    id: str
+
+
+@dataclass(frozen=True)
+class Series:
+    """The medians of one case, oldest first. `positions` index `runs`, which all series share."""
+
+    key: Key
+    runs: Sequence[BenchRun]
+    positions: Sequence[int]
+    medians: Sequence[float]
+    latest: Case
+    threshold: float
+    steps: Sequence[Step]
+    # How many later runs timed the case's neighbours but not the case.
+    runs_absent: int
+
+    def run(self, index: int) -> BenchRun:
+        return self.runs[self.positions[index]]
+
+    def commit_range(self, step: Step) -> str:
+        """As `git log` takes it; failing commits, the times of the two runs."""
+        before, after = self.run(step.index - 1), self.run(step.index)
+        if not (before.commit and after.commit):
+            return f"{before.time:%Y-%m-%d %H:%M} to {after.time:%Y-%m-%d %H:%M} UTC"
+        if before.commit == after.commit:
+            return f"runs of the same commit, {after.commit[:10]}"
+        return f"{before.commit[:10]}..{after.commit[:10]}"
+
+    @property
+    def standing_slowdowns(self) -> list[Step]:
+        """The steps beyond the threshold that no later step has undone."""
+        limit = 1 + self.threshold
+        return [step for step in self.steps if min(step.after, self.steps[-1].after) > step.before * limit]
+
+    @property
+    def jump(self) -> float | None:
+        """How much slower the newest run is, if that is unheard of but too recent to be a step."""
+        return final_jump(self.medians[self.steps[-1].index if self.steps else 0 :], self.threshold)
+
+
+def order(run: BenchRun) -> tuple[datetime, datetime]:
+    """By commit first, so that timing an old commit again puts the point where it belongs."""
+    return run.commit_time or run.time, run.time
+
+
+class Collector:
+    """Takes runs in any order. It keeps one number per case and run, and only the newest case whole."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._runs: list[BenchRun] = []
+        self._medians: defaultdict[Key, dict[int, float]] = defaultdict(dict)
+        self._latest: dict[Key, tuple[tuple[datetime, datetime], Case]] = {}
+
+    def add(self, run: BenchRun) -> None:
+        number, place = len(self._runs), order(run)
+        self._runs.append(replace(run, cases=()))
+        for (subject, name), case in self._policy.renamed_cases(run.cases).items():
+            key = Key(run.machine, subject, case.ranks, name)
+            self._medians[key][number] = case.median
+            if key not in self._latest or place >= self._latest[key][0]:
+                self._latest[key] = place, case
+
+    def finish(self) -> tuple[list[BenchRun], list[Series]]:
+        """The runs in order, without their cases, and the series."""
+        numbers = sorted(range(len(self._runs)), key=lambda number: order(self._runs[number]))
+        runs = [self._runs[number] for number in numbers]
+        position_of = {number: position for position, number in enumerate(numbers)}
+
+        # A run may cover only one contract or rank count; a case is absent only beside its like.
+        def cohort(key: Key) -> tuple[object, ...]:
+            return key.machine, key.subject, key.ranks, self._latest[key][1].group
+
+        cohort_runs: defaultdict[tuple[object, ...], set[int]] = defaultdict(set)
+        for key, by_run in self._medians.items():
+            cohort_runs[cohort(key)].update(by_run)
+
+        series = []
+        for key, by_run in self._medians.items():
+            positions = sorted(position_of[number] for number in by_run)
+            medians = [by_run[numbers[position]] for position in positions]
+            latest = self._latest[key][1]
+            threshold = self._policy.threshold(key.id, latest.contended)
+            absent = sum(position_of[number] > positions[-1] for number in cohort_runs[cohort(key)])
+            steps = find_steps(medians, threshold / 2)
+            series.append(Series(key, runs, positions, medians, latest, threshold, steps, absent))
+        return runs, series
