@@ -66,18 +66,24 @@ def _batch_norms(variant: int) -> Network:
 
 
 def _branches(variant: int) -> Network:
-    """Two inputs and four heads, laid out to tempt an optimiser.
+    """Four heads, out of order, on a graph laid out to tempt an optimiser.
 
-    Both inputs meet an operator that could run in place. One convolution feeds a BatchNorm and an addition,
-    and another is itself a head, so neither can be folded away. The heads are not in the order they are run.
+    The input meets an operator that could run in place. Of three BatchNorms only the first can be folded: the
+    second's convolution also feeds an addition, and the third's is itself a head.
     """
-    net = Network({"data": (2, 4, 12, 12), "extra": (2, 4, 12, 12)}, variant=variant)
-    mixed = net.add("mixed", net.relu("relu0", "data"), net.batch_norm("bn0", "extra", fix_gamma=True))
-    shared = net.convolution("conv1", mixed, 8, 3, bias=True)
+    net = Network({"data": (2, 4, 12, 12)}, variant=variant)
+    x = net.batch_norm("bn0", net.convolution("conv0", net.relu("relu0", "data"), 8, 3), fix_gamma=True)
+    shared = net.convolution("conv1", x, 8, 3, bias=True)
     joined = net.add("joined", net.relu("relu1", net.batch_norm("bn1", shared, eps=0.25)), shared)
-    exposed = net.convolution("conv2", net.relu("relu2", joined), 8, 3)
+    exposed = net.convolution("conv2", net.relu("relu2", joined), 8, 1)
     pooled = net.max_pool("pool0", net.batch_norm("bn2", exposed))
     net.heads = [net.classifier(pooled, 10), joined, pooled, exposed]
+    return net
+
+
+def _two_inputs(variant: int) -> Network:
+    net = Network({"data": (2, 4, 6, 6), "extra": (2, 4, 6, 6)}, variant=variant)
+    net.heads = [net.add("sum", net.convolution("conv0", "data", 4, 3), "extra")]
     return net
 
 
@@ -117,4 +123,5 @@ BUILDERS: dict[str, Callable[[int], Network]] = {
     "tiny-convolution": _tiny_convolution,
     "batch-norms": _batch_norms,
     "branches": _branches,
+    "two-inputs": _two_inputs,
 }

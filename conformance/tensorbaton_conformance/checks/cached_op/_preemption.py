@@ -1,0 +1,96 @@
+"""Stopping one thread at a chosen line of a Python implementation while another runs to its end.
+
+Random pauses find wide windows. This finds those that are one line wide, whatever the machine's load.
+"""
+
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any, NamedTuple
+
+from .. import Trial
+from ._subject import under
+
+Action = Callable[[], object]
+
+_BYSTANDERS = {*sys.stdlib_module_names, "numpy", "tensorbaton_conformance"}
+
+
+class Point(NamedTuple):
+    file: str
+    line: int
+    visit: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line} (visit {self.visit})"
+
+
+def _traced(action: Action, at_point: Callable[[Point], None]) -> None:
+    visits: Counter[tuple[str, int]] = Counter()
+
+    def on_line(frame: FrameType, event: str, argument: object) -> Any:
+        if event == "line":
+            place = frame.f_code.co_filename, frame.f_lineno
+            visits[place] += 1
+            at_point(Point(*place, visits[place]))
+        return on_line
+
+    def on_call(frame: FrameType, event: str, argument: object) -> Any:
+        return None if frame.f_globals.get("__name__", "").partition(".")[0] in _BYSTANDERS else on_line
+
+    sys.settrace(on_call)
+    try:
+        action()
+    finally:
+        sys.settrace(None)
+
+
+def points_of(trial: Trial, action: Action) -> list[Point]:
+    """The implementation's lines that `action` passes, in order. Compiled code has none."""
+    points: list[Point] = []
+    trial.start("a call", _traced, action, points.append).result("a call on its own to return")
+    return points
+
+
+@contextmanager
+def stopped_at(trial: Trial, point: Point, action: Action) -> Iterator[None]:
+    """Run `action` up to `point`, or to its end if it takes another way. It goes on after the block."""
+    arrived, released = threading.Event(), threading.Event()
+
+    def at_point(reached: Point) -> None:
+        if reached == point:
+            arrived.set()
+            released.wait()
+
+    def run() -> None:
+        try:
+            _traced(action, at_point)
+        finally:
+            arrived.set()
+
+    call = trial.start("the stopped thread", run)
+    arrived.wait(trial.patience)
+    try:
+        yield
+    finally:
+        released.set()
+    call.result("a thread that was stopped for a while to finish its call")
+
+
+def interleave(trial: Trial, prepare: Callable[[], tuple[Action, Action]], seconds: float) -> None:
+    """At line after line of one action, run the whole of another. `prepare` gives the pair for each try."""
+    prepare()[0]()  # lines that run once in a process, such as imports, would never be reached again
+    points = points_of(trial, prepare()[0])
+    # Every line is tried once before a loop gets its other turns.
+    shuffled = [points[index] for index in trial.rng.permutation(len(points))]
+    shuffled.sort(key=lambda point: point.visit > 1)
+    for _, point in zip(trial.rounds(300, 3000, seconds), shuffled, strict=False):
+        first, second = prepare()
+        with under(f"one thread stopped at {point} while another ran"):
+            with stopped_at(trial, point, first):
+                overtaking = trial.start("the other thread", second)
+                overtaking.settle()  # it may rightly wait for a lock that the stopped thread holds
+            overtaking.result("the other thread to finish its call")
