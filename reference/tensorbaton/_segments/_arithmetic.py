@@ -1,0 +1,35 @@
+"""All the copying and adding that segments do. Each function has finished its work when it returns."""
+
+import numpy as np
+
+from . import _tuning
+from ._memory import Array
+
+
+def copy(source: Array, target: Array, weight: float = 1.0) -> None:
+    if weight == 1.0:
+        target[...] = source
+    else:
+        np.multiply(source, weight, target, dtype=target.dtype)
+
+
+def combine(inputs: list[Array], divisor: int, out: Array, echo: Array | None = None) -> None:
+    """Set `out` to the sum of `inputs`, added in order, over `divisor`. `echo` gets finished values only."""
+    block = _tuning.BLOCK_BYTES // out.itemsize
+    if len(out) > block:
+        for start in range(0, len(out), block):
+            part = slice(start, start + block)
+            combine([each[part] for each in inputs], divisor, out[part], None if echo is None else echo[part])
+        return
+    if len(inputs) == 1:
+        out[...] = inputs[0]
+    else:
+        np.add(inputs[0], inputs[1], out)
+        for each in inputs[2:]:
+            np.add(out, each, out)
+    if divisor & (divisor - 1):
+        np.divide(out, float(divisor), out)
+    elif divisor > 1:  # only a power of two has an exact reciprocal
+        np.multiply(out, 1 / divisor, out)
+    if echo is not None:
+        echo[...] = out

@@ -1,0 +1,127 @@
+"""A rank's board: the few shared words that say what its buffers hold and what it has read.
+
+Every word has one writer, the board's rank, so nothing is locked and a killed or stopped rank blocks nobody.
+
+Under `notify_ack` there is one slot, rewritten only when every reader has used it. Otherwise a reader pins
+the slot it reads, as with hazard pointers: it writes its pin and then checks that the message is still on
+offer, while the writer withdraws a message and then checks the pins. One of them must see the other.
+"""
+
+import numpy as np
+
+from ._bell import BELL_BYTES, WEAK_ORDER, Bell, fence
+from ._memory import Array, Buffers, MemoryHandle
+from ._plan import Plan
+
+LATEST = 0  # the version of the newest message; versions count pushes from 1
+SLICE = 1  # the version whose average this rank's slice holds
+LEFT = 2  # 1 once this rank has left the segment
+BLAME = 3  # 1 + the lost rank that has stalled this one
+
+
+class Board:
+    def __init__(self, plan: Plan, rank: int, buffers: Buffers, memory: Array, bell: Bell) -> None:
+        self.rank, self.buffers, self.bell = rank, buffers, bell
+        self.nbytes = memory.nbytes + buffers.nbytes
+        self._kept = plan.messages_kept
+        self._one_slot = len(buffers.slots) == 1
+        words = memory[BELL_BYTES:].data.cast("q")
+        rows = []
+        for length in self._row_lengths(plan, buffers):
+            rows.append(words[:length])
+            words = words[length:]
+        self.words = rows[0]
+        # By sender: the version last used, and 1 + the slot being read.
+        self.used, self._pins = rows[1:3]
+        # By slot. Version 0 means that the slot has no message on offer.
+        self._versions, self.rounds, self.offsets, self.counts = rows[3:]
+
+    @staticmethod
+    def _row_lengths(plan: Plan, buffers: Buffers) -> list[int]:
+        return [4, *[plan.ranks] * 2, *[len(buffers.slots)] * 4]
+
+    @classmethod
+    def _bytes(cls, plan: Plan, buffers: Buffers) -> int:
+        return -(-(BELL_BYTES + 8 * sum(cls._row_lengths(plan, buffers))) // 4096) * 4096
+
+    @classmethod
+    def create(cls, plan: Plan) -> tuple["Board", list[MemoryHandle]]:
+        """This rank's own board, and the handles that other ranks on the host attach it by."""
+        buffers = Buffers.shared(plan, plan.slots(len(plan.send_to)))
+        assert buffers.handle is not None
+        nbytes = cls._bytes(plan, buffers)
+        handle = MemoryHandle.create(nbytes)
+        handle.reserve(0, nbytes)
+        memory = handle.map()
+        return cls(plan, plan.rank, buffers, memory, Bell(memory, new=True)), [handle, buffers.handle]
+
+    @classmethod
+    def attach(cls, plan: Plan, rank: int, readers: int, handles: list[MemoryHandle]) -> "Board":
+        if len(handles) != 2:  # the kernel drops descriptors that the receiver has no room for
+            raise OSError(f"too many open files to receive the memory of rank {rank}")
+        memory = handles[0].map()
+        buffers = Buffers.attached(plan, plan.slots(readers), handles[1])
+        return cls(plan, rank, buffers, memory, Bell(memory, new=False))
+
+    @classmethod
+    def mirror(cls, plan: Plan, rank: int, bell: Bell) -> "Board":
+        """A stand-in for the board of a rank on another host, written by whoever answers `bell`."""
+        buffers = Buffers.private(plan, plan.slots(readers=1))
+        return cls(plan, rank, buffers, np.zeros(cls._bytes(plan, buffers), np.uint8), bell)
+
+    def free_slot(self, readers: list["Board"]) -> int:
+        """A slot that no reader holds or can come to hold. Under `notify_ack`, wait for the readers first."""
+        if WEAK_ORDER or not self._one_slot:
+            fence()
+        if self._one_slot:
+            return 0
+        pinned = {reader._pins[self.rank] - 1 for reader in readers}
+        return next(slot for slot, version in enumerate(self._versions) if not version and slot not in pinned)
+
+    def publish(
+        self, slot: int, version: int, round_: int, offset: int, count: int, readers: list["Board"]
+    ) -> None:
+        """Offer the message in `slot`. It replaces an unread one of the same round."""
+        self.rounds[slot], self.offsets[slot], self.counts[slot] = round_, offset, count
+        if WEAK_ORDER:
+            fence()
+        if not self._one_slot:
+            older = sorted(((each, old) for old, each in enumerate(self._versions) if each), reverse=True)
+            self._versions[slot] = version
+            used_by_all = min(reader.used[self.rank] for reader in readers)
+            for age, (old_version, old) in enumerate(older, 1):
+                if age >= self._kept or old_version <= used_by_all or self.rounds[old] == round_:
+                    self._versions[old] = 0
+        self.words[LATEST] = version
+        for reader in readers:
+            reader.bell.ring()
+
+    def take(self, sender: "Board", after: int) -> tuple[int, int]:
+        """Hold the oldest message on offer that is newer than `after`; there must be one. Version and slot."""
+        if sender._one_slot:
+            if WEAK_ORDER:
+                fence()
+            return after + 1, 0
+        while True:
+            if fresh := [(version, slot) for slot, version in enumerate(sender._versions) if version > after]:
+                version, slot = min(fresh)
+                self._pins[sender.rank] = slot + 1
+                fence()
+                if sender._versions[slot] == version:
+                    return version, slot
+
+    def release(self, sender: "Board", version: int) -> None:
+        """Count the message as used, and let the sender have its slot back."""
+        if WEAK_ORDER:
+            fence()
+        self.used[sender.rank] = version
+        if sender._one_slot:
+            sender.bell.ring()
+        else:
+            self._pins[sender.rank] = 0
+
+    def announce(self, word: int, value: int, neighbours: list["Board"]) -> None:
+        fence()
+        self.words[word] = value
+        for neighbour in neighbours:
+            neighbour.bell.ring()

@@ -1,0 +1,116 @@
+"""One rank's edges in one segment: its neighbours' boards, waiting on them, and leaving them."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+
+from .._deadline import Deadline
+from .._errors import Closed, PeerLost
+from . import _tuning
+from ._board import BLAME, LEFT, Board
+from ._peers import Peers, nap, timed_out
+from ._plan import Plan
+
+
+class Edges:
+    def __init__(
+        self,
+        label: str,
+        serial: int,
+        plan: Plan,
+        peers: Peers,
+        timeout: float | None,
+        own: Board,
+        attached: dict[int, Board],
+        mirrors: dict[int, Board],
+        receive_from: list[int],
+    ) -> None:
+        boards = attached | mirrors
+        self.label, self.own, self.receive_from = label, own, receive_from
+        self.senders = [boards[rank] for rank in receive_from]
+        self.receivers = [boards[rank] for rank in plan.send_to]
+        self.one_host = not mirrors
+        self.nbytes = own.nbytes + sum(mirrors[rank].nbytes for rank in receive_from if rank in mirrors)
+        self.lock = threading.RLock()  # guards the writing of `own`; let go while a wait sleeps
+        self._neighbours = list(boards.values())
+        self._peers, self._timeout = peers, timeout
+        self._closing_topic = f"close {serial}"
+        self._left = False
+        self._spin_seconds = (
+            _tuning.SPIN_SECONDS if not mirrors and plan.ranks <= (os.cpu_count() or 1) else 0
+        )
+
+    def is_open(self) -> bool:
+        return not (self._left or self._peers.closed)
+
+    def require_open(self) -> None:
+        if self._left or self._peers.closed:
+            self._peers.require_open(self.label)
+            raise Closed(f"{self.label} is closed")
+
+    def wait(self, missing: Callable[[], list[Board]], to_do: str, timeout: float | None) -> None:
+        """Return once `missing()` is empty. The caller holds the lock."""
+        if timeout is None:
+            timeout = self._timeout
+            deadline = None  # the group's was checked long ago, and a short wait need not pay for one
+        else:
+            deadline = Deadline(timeout)
+        stop_spinning = time.monotonic() + self._spin_seconds
+        while missing():
+            if time.monotonic() > stop_spinning:
+                self._sleep(missing, to_do, deadline or Deadline(timeout))
+                return
+
+    def _sleep(self, missing: Callable[[], list[Board]], to_do: str, deadline: Deadline) -> None:
+        bell = self.own.bell
+        while boards := missing():
+            self._require_alive(boards, missing, to_do)
+            if deadline.expired():
+                self._peers.listen()
+                self._require_alive(boards, missing, to_do)
+                raise timed_out(self.label, deadline, [board.rank for board in boards], to_do)
+            try:
+                self.lock.release()
+                bell.wait(nap(deadline))
+                self._peers.listen_now_and_then()
+            finally:
+                self.lock.acquire()
+            self.require_open()
+
+    def _require_alive(self, boards: list[Board], missing: Callable[[], list[Board]], to_do: str) -> None:
+        peers = self._peers
+        for board in boards:
+            blamed = board.words[BLAME] - 1
+            gone = board.words[LEFT] or board.rank in peers.died or board.rank in peers.left
+            if (gone or blamed >= 0) and board in missing():  # it may have done its part just before it went
+                peers.listen()
+                if blamed >= 0:
+                    stalled = f"{self.label} needs rank {board.rank} to {to_do}"
+                    error = PeerLost(f"{stalled}, but it is stalled by the loss of rank {blamed}", blamed)
+                else:
+                    error = peers.loss(self.label, board.rank, to_do)
+                # Ranks that wait for this one would otherwise sit out their timeouts.
+                self.own.announce(BLAME, 1 + (error.rank or 0), self._neighbours)
+                raise error
+
+    def count_live_receivers(self) -> int:
+        self._peers.listen_now_and_then()
+        died = self._peers.died
+        return sum(board.rank not in died for board in self.receivers) if died else len(self.receivers)
+
+    def wait_for_all_to_close(self, timeout: float | None) -> None:
+        deadline = Deadline(self._timeout if timeout is None else timeout)
+        if self.is_open():
+            self._peers.exchange(self.label, self._closing_topic, "close it", deadline, among_survivors=True)
+            self._closing_topic = ""
+
+    def leave(self) -> None:
+        """Without waiting. What this rank has pushed stays readable, since readers hold the memory too."""
+        if self._left:
+            return
+        self._left = True
+        self.own.announce(LEFT, 1, [self.own, *self._neighbours])
+        if self._closing_topic:
+            self._peers.tell(self._closing_topic)
+        del self.own, self.senders, self.receivers, self._neighbours

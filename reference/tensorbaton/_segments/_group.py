@@ -1,0 +1,213 @@
+"""A group of ranks: forming it, and agreeing on its segments."""
+
+import contextlib
+import os
+import threading
+import weakref
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from numpy.typing import DTypeLike
+
+from .._deadline import Deadline
+from .._device import Device, require_memory
+from .._scopes import placement
+from . import _mpi
+from ._board import LEFT, Board
+from ._edges import Edges
+from ._memory import MemoryHandle
+from ._peers import Notice, Peers
+from ._plan import Plan, disagreement, whole_number
+from ._relay import Relay
+from ._rendezvous import meet
+from ._segment import Segment
+from ._topology import Topology
+
+DEFAULT_TIMEOUT = 300
+
+
+@dataclass
+class _Offer:
+    """This rank's side of an `add_segment` that the others have not yet answered."""
+
+    content: dict[str, Any]
+    own: Board | None = None
+    handles: list[MemoryHandle] = field(default_factory=list)
+    mirrors: dict[int, Board] = field(default_factory=dict)
+
+
+class Group:
+    """Made by `Group.join`, `Group.from_mpi` or `launch`. A call's `timeout` of `None` is the group's."""
+
+    def __init__(
+        self, rank: int, size: int, transport: str, timeout: float | None, peers: Peers, relay: Relay | None
+    ) -> None:
+        self.rank, self.size, self.transport, self.timeout = rank, size, transport, timeout
+        self._label = f"rank {rank} of {size}"
+        self._peers, self._relay = peers, relay
+        self._segments: dict[int, Segment] = {}
+        self._adding = threading.Lock()  # guards the two below
+        self._serial = 0  # counts segments as all ranks do, whatever their numbers
+        self._offer: _Offer | None = None
+        weakref.finalize(self, peers.close)
+
+    def __repr__(self) -> str:
+        return f"<group on {self.transport}, {self._label}>"
+
+    @classmethod
+    def join(cls, name: str, rank: int, size: int, timeout: float | None = DEFAULT_TIMEOUT) -> Self:
+        """Wait for the `size` processes of this user, on this host, that give the same `name`."""
+        if not isinstance(name, str):
+            raise TypeError(f"a group's name is a string, not {name!r}")
+        if not name:
+            raise ValueError("a group's name cannot be empty")
+        rank, size = whole_number(rank, "rank"), whole_number(size, "a group's size", least=1)
+        if rank >= size:
+            raise ValueError(f"a group of {size} has no rank {rank}")
+        label = f"rank {rank} of group {name!r}"
+        return cls._form(label, name, rank, size, set(), None, Deadline(timeout), "shm")
+
+    @classmethod
+    def from_mpi(cls, comm: Any = None, timeout: float | None = DEFAULT_TIMEOUT) -> Self:
+        """Collective over `comm`, by default all ranks. Those that share a host share memory."""
+        deadline, label = Deadline(timeout), "Group.from_mpi"
+        comm = _mpi.duplicate(label, _mpi.world() if comm is None else comm, deadline)
+        rank, size = comm.rank, comm.size
+        hosts, names = zip(
+            *_mpi.gather(label, comm, (_mpi.host(), unique_name()), deadline, "join"), strict=True
+        )
+        remote = {other for other in range(size) if hosts[other] != hosts[rank]}
+        if not remote:
+            comm.Free()
+        return cls._form(label, names[0], rank, size, remote, comm, deadline, "mpi")
+
+    @classmethod
+    def _form(
+        cls,
+        label: str,
+        name: str,
+        rank: int,
+        size: int,
+        remote: set[int],
+        comm: Any,
+        deadline: Deadline,
+        transport: str,
+    ) -> Self:
+        with contextlib.ExitStack() as on_failure:
+            # The relay starts first, as it also completes this rank's MPI sends while the rank waits.
+            relay = Relay(comm, remote, deadline.timeout) if remote else None
+            links = dict(relay.links) if relay else {}
+            if relay:
+                on_failure.callback(relay.hang_up)
+            links |= meet(label, name, rank, size, set(range(size)) - remote - {rank}, deadline)
+            peers = Peers(links, relay.bell.ring if relay else lambda: None)
+            on_failure.callback(peers.close)
+            # Once all have stopped listening, the name is free for another group.
+            peers.exchange(label, "join", "join", deadline)
+            on_failure.pop_all()
+        return cls(rank, size, transport, deadline.timeout, peers, relay)
+
+    def _deadline(self, timeout: float | None) -> Deadline:
+        self._peers.require_open(self._label)
+        return Deadline(self.timeout if timeout is None else timeout)
+
+    def barrier(self, timeout: float | None = None) -> None:
+        """Wait for all ranks. Whatever they pushed before it has arrived after it."""
+        self._peers.exchange(self._label, "barrier", "reach the barrier", self._deadline(timeout))
+
+    def add_segment(
+        self,
+        number: int,
+        size: int,
+        dtype: DTypeLike = "float32",
+        topology: Topology = "all",
+        reduce: str = "avg_all",
+        sync: str = "notify_ack",
+        *,
+        device: Device | str | None = None,
+        name: str | None = None,
+        timeout: float | None = None,
+    ) -> Segment:
+        """Collective: every rank adds the same segments in the same order, with the same arguments."""
+        deadline = self._deadline(timeout)
+        name, device = placement(name, device, "segment")
+        plan = Plan(self.rank, self.size, number, size, dtype, topology, reduce, sync, device)
+        label = f"segment {plan.number} ({name!r} on {device}) of rank {self.rank}"
+        require_memory(device, label)
+        with self._adding:
+            if plan.number in self._segments:
+                raise ValueError(f"{label}: that number is already in use")
+            offer = self._offer = self._offer or self._make_offer(plan)
+            notices = self._peers.exchange(label, "add", "add it", deadline, offer.content, offer.handles)
+            self._offer, self._serial = None, self._serial + 1
+            try:
+                edges = self._connect(label, plan, offer, notices)
+            except BaseException:
+                self._withdraw(offer)
+                raise
+            segment = self._segments[plan.number] = Segment(self, name, plan, edges)
+            return segment
+
+    def _make_offer(self, plan: Plan) -> _Offer:
+        offer = _Offer({"terms": plan.terms, "send_to": plan.send_to, "failure": None})
+        try:
+            offer.own, offer.handles = Board.create(plan)
+            if self._relay:  # before the offer goes out, so that no message can come too early
+                offer.mirrors = self._relay.connect(self._serial, plan, offer.own)
+        except (MemoryError, OSError) as error:
+            offer.content["failure"] = [getattr(error, "errno", None), str(error)]
+        return offer
+
+    def _connect(self, label: str, plan: Plan, offer: _Offer, notices: dict[int, Notice]) -> Edges:
+        offers = {rank: notice.content for rank, notice in notices.items()} | {self.rank: offer.content}
+        if differences := disagreement({rank: each["terms"] for rank, each in offers.items()}):
+            raise ValueError(f"{label}: the ranks disagree on {differences}")
+        if (offer.content["terms"], offer.content["send_to"]) != (plan.terms, plan.send_to):
+            raise ValueError(f"{label}: the ranks disagree, as they answered an earlier call that timed out")
+        for rank, each in sorted(offers.items()):
+            if each["failure"]:
+                code, reason = each["failure"]
+                message = f"{label}: rank {rank} cannot allocate its buffers: {reason}"
+                raise MemoryError(message) if code is None else OSError(code, message)
+        assert offer.own is not None
+        receive_from = [rank for rank in sorted(offers) if self.rank in offers[rank]["send_to"]]
+        attached = {
+            rank: Board.attach(plan, rank, len(offers[rank]["send_to"]), notices[rank].handles)
+            for rank in {*receive_from, *plan.send_to} - offer.mirrors.keys()
+        }
+        peers, timeout = self._peers, self.timeout
+        return Edges(
+            label, self._serial, plan, peers, timeout, offer.own, attached, offer.mirrors, receive_from
+        )
+
+    def _withdraw(self, offer: _Offer) -> None:
+        """If the failure is this rank's alone, the others must not wait for it."""
+        if offer.own:
+            offer.own.announce(LEFT, 1, list(offer.mirrors.values()))
+        self._peers.tell(f"close {self._serial}")
+
+    def close(self) -> None:
+        """Leave the group and its segments. What this rank has pushed is still delivered."""
+        was_open = not self._peers.closed
+        self._leave()
+        if self._relay and was_open:
+            self._relay.finish()
+
+    def _leave(self) -> None:
+        for segment in list(self._segments.values()):
+            segment._leave()
+        self._offer = None
+        self._peers.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._leave()
+
+
+def unique_name() -> str:
+    return os.urandom(16).hex()

@@ -1,0 +1,197 @@
+"""The other ranks of a group: a socket to each, for collective calls and for noticing that one has gone.
+
+The kernel closes a killed rank's sockets. For a rank on another host, the relay holds the far end.
+"""
+
+import array
+import errno
+import json
+import os
+import select
+import socket
+import threading
+import time
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from .._deadline import Deadline
+from .._errors import Closed, PeerLost
+from . import _tuning
+from ._memory import MemoryHandle
+
+NOTICE_BYTES = 64 * 1024
+_GOODBYE = "goodbye"
+
+_sockets: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
+_groups: "weakref.WeakSet[Peers]" = weakref.WeakSet()
+
+
+def _disown_after_fork() -> None:
+    """A child that kept a rank's sockets open would hide that rank's death."""
+    for link in _sockets:
+        link.close()
+    for peers in _groups:
+        peers.closed = "it belongs to the process that this one was forked from"
+
+
+os.register_at_fork(after_in_child=_disown_after_fork)
+
+
+def owned(link: socket.socket) -> socket.socket:
+    """Make `link` non-blocking, and close it in any forked child."""
+    _sockets.add(link)
+    link.setblocking(False)
+    return link
+
+
+def readable(links: Iterable[socket.socket], seconds: float) -> set[int]:
+    poller = select.poll()
+    for descriptor in [link.fileno() for link in links]:
+        if descriptor >= 0:
+            poller.register(descriptor, select.POLLIN)
+    return {descriptor for descriptor, _ in poller.poll(seconds * 1000)}
+
+
+def nap(deadline: Deadline, longest: float = _tuning.LIVENESS_SECONDS) -> float:
+    remaining = deadline.remaining()
+    return longest if remaining is None else min(remaining, longest)
+
+
+def timed_out(label: str, deadline: Deadline, ranks: Iterable[int], to_do: str) -> TimeoutError:
+    who = ", ".join(f"rank {rank}" for rank in sorted(ranks))
+    return TimeoutError(f"{label} timed out after {deadline.timeout:g} s waiting for {who} to {to_do}")
+
+
+class Notice(NamedTuple):
+    content: Any
+    handles: list[MemoryHandle]
+
+
+class Peers:
+    def __init__(self, links: dict[int, socket.socket], after_sending: Callable[[], None]) -> None:
+        self.closed = ""  # or why
+        self.died: set[int] = set()
+        self.left: set[int] = set()
+        self._ranks = sorted(links)
+        self._next_roll_call = 0.0
+        self._after_sending = after_sending
+        self._lock = threading.RLock()  # guards the links, the sets of ranks and both dictionaries below
+        self._links = links
+        self._inbox: defaultdict[tuple[str, int], deque[Notice]] = defaultdict(deque)
+        self._untold: dict[str, set[int]] = {}  # by topic, for each exchange that has begun and not ended
+        _groups.add(self)
+
+    def require_open(self, label: str) -> None:
+        if self.closed:
+            raise Closed(f"{label} cannot be used: {self.closed}")
+
+    def listen(self) -> None:
+        """Take in what has arrived, and bring `died` and `left` up to date."""
+        with self._lock:
+            ready = readable(self._links.values(), 0)
+            for rank, link in list(self._links.items()):
+                if link.fileno() in ready:
+                    self._read(rank, link)
+
+    def listen_now_and_then(self) -> None:
+        if (now := time.monotonic()) >= self._next_roll_call:
+            self._next_roll_call = now + _tuning.LIVENESS_SECONDS
+            self.listen()
+
+    def _read(self, rank: int, link: socket.socket) -> None:
+        while True:
+            try:
+                data, rights, _, _ = link.recvmsg(NOTICE_BYTES, socket.CMSG_SPACE(8), socket.MSG_CMSG_CLOEXEC)
+            except BlockingIOError:
+                return
+            except ConnectionResetError:  # reported once, ahead of the notices still queued
+                continue
+            topic, content = json.loads(data) if data else (_GOODBYE, None)
+            if topic == _GOODBYE:
+                (self.left if data else self.died).add(rank)
+                self._links.pop(rank).close()
+                return
+            handles = [MemoryHandle(each) for _, _, raw in rights for each in array.array("i", raw)]
+            self._inbox[topic, rank].append(Notice(content, handles))
+
+    def loss(self, label: str, rank: int, to_do: str) -> PeerLost:
+        """The error for needing `rank`, which has gone. If it left after another's death, that is the cause."""
+        if rank in self.died:
+            return PeerLost(f"{label} needs rank {rank} to {to_do}, but rank {rank} has died", rank)
+        if self.died:
+            cause = min(self.died)
+            return PeerLost(f"{label}: rank {cause} has died, and rank {rank} left and cannot {to_do}", cause)
+        return PeerLost(f"{label} needs rank {rank} to {to_do}, but rank {rank} has left", rank)
+
+    def tell(self, topic: str, content: Any = None, handles: Sequence[MemoryHandle] = ()) -> bool:
+        """Send this rank's part of an exchange to all who have not had it. False if some must be tried again."""
+        data = json.dumps([topic, content]).encode()
+        descriptors = array.array("i", [handle.descriptor for handle in handles])
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)] if handles else []
+        with self._lock:
+            untold = self._untold.setdefault(topic, set(self._ranks))
+            untold.intersection_update(self._links)
+            for rank in sorted(untold):
+                try:
+                    self._links[rank].sendmsg([data], rights, socket.MSG_NOSIGNAL)
+                except ConnectionError:
+                    pass  # reading will tell whether it died or left
+                except OSError as error:
+                    if error.errno in (errno.EAGAIN, errno.ETOOMANYREFS):
+                        continue
+                    raise
+                untold.remove(rank)
+                self._after_sending()
+            return not untold
+
+    def exchange(
+        self,
+        label: str,
+        topic: str,
+        to_do: str,
+        deadline: Deadline,
+        content: Any = None,
+        handles: Sequence[MemoryHandle] = (),
+        *,
+        among_survivors: bool = False,
+    ) -> dict[int, Notice]:
+        """Give all ranks a notice and get one from each. After a timeout, the next call carries on."""
+        while True:
+            with self._lock:
+                self.require_open(label)
+                told = self.tell(topic, content, handles)
+                self.listen()
+                missing = {rank for rank in self._ranks if not self._inbox[topic, rank]}
+                gone = sorted(missing & self.died) or sorted(missing & self.left)
+                if gone and not among_survivors:
+                    raise self.loss(label, gone[0], to_do)
+                missing &= self._links.keys()
+                if told and not missing:
+                    del self._untold[topic]
+                    return self._collect(topic)
+                links = list(self._links.values())
+            if deadline.expired():
+                raise timed_out(label, deadline, missing or self._untold[topic], to_do)
+            readable(links, nap(deadline))
+
+    def _collect(self, topic: str) -> dict[int, Notice]:
+        notices = {}
+        for rank in self._ranks:
+            if queue := self._inbox[topic, rank]:
+                notices[rank] = queue.popleft()
+            if not queue:
+                del self._inbox[topic, rank]
+        return notices
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        with self._lock:
+            self.tell(_GOODBYE)
+            self.closed = "its group is closed"
+            while self._links:
+                self._links.popitem()[1].close()
+            self._inbox.clear()
+        self._after_sending()

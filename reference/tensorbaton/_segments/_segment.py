@@ -1,0 +1,219 @@
+"""Store, push and reduce, on boards that may be mapped or mirrored."""
+
+import contextlib
+import math
+import numbers
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _tuning
+from ._arithmetic import combine, copy
+from ._board import LATEST, Board
+from ._edges import Edges
+from ._memory import Array
+from ._plan import Plan, SegmentInfo, whole_number
+from ._slices import average_together
+
+if TYPE_CHECKING:
+    from ._group import Group
+
+
+class Segment:
+    """Made by `Group.add_segment`. A `timeout` of `None` is the group's."""
+
+    def __init__(self, group: "Group", name: str, plan: Plan, edges: Edges) -> None:
+        self.name, self.device = name, plan.device
+        self._group, self._plan, self._edges = group, plan, edges
+        self._lock: threading.RLock = edges.lock  # guards all below
+        self._stored: tuple[int, int, Array] | None = None  # the last store's slot, offset and data
+        self._unpushed = False
+        self._filling = False
+        self._version = 0
+        self._round = 0  # under `notify`, how many reduces have used messages
+        self._sliced = plan.slice_size and edges.one_host and plan.ranks >= _tuning.SLICE_MIN_RANKS
+
+    def __repr__(self) -> str:
+        return f"<{self._edges.label}>"
+
+    @property
+    def info(self) -> SegmentInfo:
+        plan, edges = self._plan, self._edges
+        return SegmentInfo(
+            *(plan.number, plan.size, plan.dtype, plan.topology, plan.reduce, plan.sync),
+            send_to=list(plan.send_to),
+            receive_from=list(edges.receive_from),
+            buffer_bytes=plan.buffer_bytes,
+            segment_bytes=edges.nbytes,
+            valid=edges.is_open(),
+        )
+
+    def store(
+        self, array: ArrayLike, offset: int = 0, weight: float = 1.0, *, timeout: float | None = None
+    ) -> None:
+        """Make `array * weight` the next message. Under `notify_ack`, waits until the last one is used."""
+        source = np.asarray(array)
+        if source.dtype.kind not in "fiub":
+            raise TypeError(f"{self._edges.label} stores real numbers, not {source.dtype}")
+        if type(weight) is not float:
+            if not isinstance(weight, numbers.Real):
+                raise TypeError(f"weight must be a number, not {weight!r}")
+            weight = float(weight)
+        if not math.isfinite(weight):
+            raise ValueError(f"weight must be finite, not {weight}")
+        self._edges.require_open()
+        with self._lock:
+            message = self._begin_store(offset, source.size, timeout)
+            copy(source, message[2] if source.ndim == 1 else message[2].reshape(source.shape), weight)
+            self._stored, self._unpushed = message, True
+
+    @contextlib.contextmanager
+    def storing(
+        self, offset: int = 0, count: int | None = None, *, timeout: float | None = None
+    ) -> Iterator[Array]:
+        """Store without a copy: fill the whole buffer inside the block. An exception leaves no store."""
+        offset = whole_number(offset, "offset")
+        count = max(0, self._plan.size - offset) if count is None else whole_number(count, "count")
+        self._edges.require_open()
+        with self._lock:
+            message = self._begin_store(offset, count, timeout)
+            buffer = message[2].view()
+            self._filling = True
+            try:
+                yield buffer
+            finally:
+                self._filling = buffer.flags.writeable = False
+            self._stored, self._unpushed = message, True
+
+    def _begin_store(self, offset: int, count: int, timeout: float | None) -> tuple[int, int, Array]:
+        plan, edges = self._plan, self._edges
+        if type(offset) is not int or offset < 0:
+            offset = whole_number(offset, "offset")
+        if offset + count > plan.size:
+            raise ValueError(
+                f"{edges.label} has {plan.size} elements: no room for {count} at offset {offset}"
+            )
+        self._await(self._unacknowledged, "reduce the last message", timeout)
+        slot = edges.own.free_slot(edges.receivers)
+        buffer = edges.own.buffers.writable(slot)
+        self._stored, self._unpushed = None, False
+        return slot, offset, buffer if count == plan.size else buffer[:count]
+
+    def _unacknowledged(self) -> list[Board]:
+        rank, version = self._plan.rank, self._version if self._plan.acknowledged else 0
+        return [board for board in self._edges.receivers if board.used[rank] < version]
+
+    def _silent(self) -> list[Board]:
+        used = self._edges.own.used
+        senders = self._edges.senders if self._plan.sync != "none" else ()
+        return [board for board in senders if board.words[LATEST] <= used[board.rank]]
+
+    def _await(self, missing: Callable[[], list[Board]], to_do: str, timeout: float | None) -> None:
+        self._edges.require_open()
+        if self._filling:
+            raise RuntimeError(f"{self._edges.label} cannot store or reduce inside its own storing() block")
+        if timeout is not None or missing():
+            self._edges.wait(missing, to_do, timeout)
+
+    def push(self) -> int:
+        """Send the last store, without waiting. Returns payload bytes x receivers; 0 without a new store."""
+        edges = self._edges
+        edges.require_open()
+        with self._lock:
+            if not self._unpushed or self._stored is None:
+                return 0
+            slot, offset, data = self._stored
+            self._unpushed = False
+            self._version += 1
+            edges.own.publish(slot, self._version, self._round, offset, len(data), edges.receivers)
+            return data.nbytes * edges.count_live_receivers()
+
+    def reduce(
+        self, out: Array | None = None, *, timeout: float | None = None
+    ) -> tuple[int, int, Array | None]:
+        """Combine the messages not yet used. Returns how many there were, their offset, and the result."""
+        edges, plan = self._edges, self._plan
+        flat = None if out is None else self._flat(out)
+        edges.require_open()
+        with self._lock:
+            self._await(self._silent, "push", timeout)
+            own = edges.own
+            taken, parts = [], []
+            for sender in edges.senders:
+                if sender.words[LATEST] > (used := own.used[sender.rank]):
+                    version, slot = own.take(sender, used)
+                    taken.append((sender, version))
+                    data = sender.buffers.slots[slot][: sender.counts[slot]]
+                    parts.append((sender.rank, sender.offsets[slot], data))
+            if plan.reduce == "avg_all" and self._stored is not None:
+                parts.append((plan.rank, self._stored[1], self._stored[2]))
+                parts.sort()  # all ranks add in the same order, and so agree to the last bit
+            if not parts:
+                return 0, 0, None
+            offset, count = parts[0][1], len(parts[0][2])
+            inputs = [data for _, at, data in parts if at == offset and len(data) == count]
+            if len(inputs) < len(parts):
+                self._consume(taken)  # or the senders could never replace them
+                ranges = ", ".join(f"rank {rank} [{at}:{at + len(data)}]" for rank, at, data in parts)
+                raise ValueError(f"{edges.label} dropped messages that cover different ranges: {ranges}")
+            if flat is None:
+                out = flat = np.empty(count, plan.dtype)
+            elif len(flat) != count:
+                raise ValueError(
+                    f"out has {len(flat)} elements, but the messages of {edges.label} have {count}"
+                )
+            if (
+                self._sliced
+                and self._same_inputs_everywhere(taken[0][1])
+                and flat.nbytes >= _tuning.SLICE_MIN_BYTES
+            ):
+                average_together(own, edges.senders, self._version, inputs, flat)
+            else:
+                combine(inputs, 1 if plan.reduce == "sum_received" else len(inputs), flat)
+            self._consume(taken)
+            return len(taken), offset, out
+
+    def _same_inputs_everywhere(self, version: int) -> bool:
+        """Whether this rank's own store is the very message that the others got for this round."""
+        return version == self._version and self._stored is not None and not self._unpushed
+
+    def _consume(self, taken: list[tuple[Board, int]]) -> None:
+        for sender, version in taken:
+            self._edges.own.release(sender, version)
+        if taken and self._plan.sync == "notify":
+            self._round += 1
+
+    def _flat(self, out: Array) -> Array:
+        plan = self._plan
+        if not isinstance(out, np.ndarray) or out.dtype != plan.dtype:
+            raise TypeError(f"out must be an array of {plan.dtype}, not {getattr(out, 'dtype', type(out))}")
+        if out.size > plan.size:
+            raise ValueError(f"out has {out.size} elements, but {self._edges.label} has only {plan.size}")
+        if not out.flags.writeable or not (out.ndim == 1 or out.flags.c_contiguous):
+            raise ValueError("out must be writable, and either flat or C-contiguous")
+        return out if out.ndim == 1 else np.asarray(out).reshape(-1)
+
+    def close(self, *, timeout: float | None = None) -> None:
+        """Wait until every rank still alive has called this too, and free the buffers."""
+        self._edges.wait_for_all_to_close(timeout)
+        self._leave()
+
+    def _leave(self) -> None:
+        if self._edges.is_open():
+            with self._lock:
+                self._edges.leave()
+                self._stored, self._unpushed = None, False
+                self._group._segments.pop(self._plan.number, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is None:
+                self.close()
+        finally:
+            self._leave()

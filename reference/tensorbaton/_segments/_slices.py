@@ -1,0 +1,44 @@
+"""When all ranks on a host want the same average, each computes one slice and copies the others'.
+
+No rank depends on another's reduce, which may be stuck behind a barrier or another segment: a slice that does
+not turn up soon is computed here, to the same bits. A slice stays put until it has been read, because its
+rank cannot average the next version before every reader has acknowledged this one.
+"""
+
+import time
+
+from .._deadline import Deadline
+from . import _tuning
+from ._arithmetic import combine, copy
+from ._bell import fence
+from ._board import SLICE, Board
+from ._memory import Array
+
+
+def average_together(own: Board, others: list[Board], version: int, inputs: list[Array], out: Array) -> None:
+    """`inputs` is every rank's message of this `version`, in rank order."""
+    ranks = len(inputs)
+
+    def part(board: Board) -> slice:
+        return slice(len(out) * board.rank // ranks, len(out) * (board.rank + 1) // ranks)
+
+    def published(board: Board) -> Array:
+        return board.buffers.slice[: len(out[part(board)])]
+
+    def compute(board: Board, echo: Array | None = None) -> None:
+        combine([each[part(board)] for each in inputs], ranks, out[part(board)], echo)
+
+    start = time.monotonic()
+    compute(own, echo=published(own))
+    own.announce(SLICE, version, others)
+    patience = Deadline((time.monotonic() - start) * ranks * _tuning.SLICE_PATIENCE)
+    missing = list(others)
+    while missing:
+        if ready := next((board for board in missing if board.words[SLICE] == version), None):
+            fence()
+            copy(published(ready), out[part(ready)])
+            missing.remove(ready)
+        elif seconds := patience.remaining():
+            own.bell.wait(seconds)
+        else:
+            compute(missing.pop())
