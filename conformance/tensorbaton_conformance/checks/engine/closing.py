@@ -1,0 +1,102 @@
+"""The end of an engine's life."""
+
+import functools
+import time
+
+import psutil
+
+from ...models.engine import Access
+from .. import Link, Trial, check, expect, expect_equal
+from ._rig import Rig, expect_fewer, settle
+
+
+@check("engine.close-drains", "safety", needs=["close"], basic=True)
+def close_drains(trial: Trial) -> None:
+    """`close` returns only after everything pushed has run, and threads that were waiting return too."""
+    rig = Rig(trial)
+    jobs = [rig.push(writes="a", held=True), rig.push("a", "b"), rig.push("b"), rig.push(writes="b")]
+    waiter = rig.wait("b")
+    waiter.settle()
+    closing = rig.close()
+    closing.expect_waiting("close() to wait for a running operation")
+    jobs[0].released.set()
+    closing.result("close() to return once the operations have finished")
+    for job in jobs:
+        job.expect_done("when close() returned")
+    waiter.wait("wait(b) to end when the engine closes")
+
+
+@check("engine.push-after-close", "behaviour", needs=["close"])
+def push_after_close(trial: Trial) -> None:
+    """A push after `close` raises and runs nothing, and other engines go on."""
+    rig, other = Rig(trial), Rig(trial)
+    rig.close().result("close() to return on an unused engine")
+    ran: list[None] = []
+    for access in (Access(writes="a"), Access()):
+        refusal = trial.start("push", rig.submit, lambda: ran.append(None), access).wait("push to raise")
+        expect(refusal, "a push after close() to raise", "it returned")
+    settle()
+    expect(not ran, "a refused function not to run", "it ran")
+    job = other.push(writes="a")
+    other.wait("a").result("another engine to go on working")
+    job.expect_done("on another engine")
+
+
+@check("engine.push-racing-close", "safety", needs=["close"])
+def push_racing_close(trial: Trial) -> None:
+    """A push that races with `close` either raises, or has run when `close` returns."""
+
+    def race(delay: float) -> None:
+        rig = Rig(trial)
+        accepted: list[tuple[str, int]] = []
+        ran: list[tuple[str, int]] = []
+
+        def push(letter: str) -> None:
+            for number in range(4):
+                try:
+                    rig.submit(functools.partial(ran.append, (letter, number)), Access(writes=letter))
+                except Exception:
+                    return
+                accepted.append((letter, number))
+
+        def close() -> list[tuple[str, int]]:
+            time.sleep(delay)
+            rig.engine.close()
+            return sorted(ran)
+
+        closer = trial.start("close()", close)
+        trial.together([functools.partial(push, letter) for letter in "abcd"], "each push to return or raise")
+        finished = closer.result("close() to return")
+        expect_equal(finished, sorted(accepted), "the accepted pushes to have run when close() returned")
+
+    for _ in trial.rounds(40, 1000, seconds=0.8):
+        with trial.jitter():
+            race(trial.rng.random() * 0.003)
+
+
+@check("engine.close-leaves-no-thread", "safety", needs=["close"])
+def close_leaves_no_thread(trial: Trial) -> None:
+    """Closed engines do not pile up threads."""
+    process, count = psutil.Process(), 40  # more than a pool that all engines share would hold
+    before, rigs = process.num_threads(), []
+    for _ in range(count):
+        rigs.append(Rig(trial))
+        rigs[-1].push(writes="a")
+        rigs[-1].close().result("close() to return")
+    expected = f"the threads of {count} closed engines to end"
+    expect_fewer(trial, lambda: process.num_threads() - before, count, expected)
+
+
+@check("engine.exit-with-work-pending", "safety", needs=["clean_exit"])
+def exit_with_work_pending(trial: Trial) -> None:
+    """A program that ends with operations queued and the engine open exits with status 0."""
+    trial.process(_leave_work_pending, fresh=True).result("the program to exit")
+
+
+_open_engines: list[Rig] = []
+
+
+def _leave_work_pending(trial: Trial, link: Link) -> None:
+    _open_engines.append(rig := Rig(trial))
+    for letter in "ab" * 5:
+        rig.submit(lambda: time.sleep(0.03), Access(writes=letter))

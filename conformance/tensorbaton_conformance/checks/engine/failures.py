@@ -1,0 +1,176 @@
+"""Operations that raise. Any exception counts as a report of the failure."""
+
+import traceback
+
+from .. import Call, Trial, Violation, check, expect
+from ._rig import WORKERS, Job, Rig, settle
+
+
+def _expect_report(call: Call[object], what: str) -> None:
+    expected = f"{call.name} to raise {what}"
+    expect(call.wait(expected), expected, "it returned as if all were well")
+
+
+def _expect_skipped(*jobs: Job) -> None:
+    for job in jobs:
+        expect(not job.runs, f"{job} to be skipped, since it depends on a failure", "it ran")
+
+
+def _fail_unobserved(rig: Rig, writes: str) -> Job:
+    job = rig.push(writes=writes, fails=True)
+    job.started.wait(0.5)  # only steers: an engine may leave it until somebody waits
+    settle()
+    return job
+
+
+def _remaining_reports(rig: Rig, letters: str = "") -> list[BaseException]:
+    """What comes out when the engine is asked in every way, ending with `close` if it has one."""
+    errors = [rig.wait_all().wait("wait_all() to end after a failure") for _ in range(2)]
+    errors += [rig.wait(letter).wait("the wait to end after a failure") for letter in letters]
+    if rig.trial.claims("close"):
+        errors.append(rig.close().wait("close() to end after a failure"))
+    return [error for error in errors if error]
+
+
+@check("engine.wait-raises-failure", "safety", needs=["errors"], basic=True)
+def wait_raises_failure(trial: Trial) -> None:
+    """A thread that is waiting for a write gets its failure."""
+    rig = Rig(trial)
+    job = rig.push(writes="a", held=True, fails=True)
+    waiter = rig.wait("a")
+    waiter.settle()
+    job.released.set()
+    _expect_report(waiter, "the failure of the write")
+
+
+@check("engine.failure-is-kept", "safety", needs=["errors"])
+def failure_is_kept(trial: Trial) -> None:
+    """A failure is kept for a later `wait`, on whichever of the written variables."""
+    for letter in "ab":
+        rig = Rig(trial)
+        _fail_unobserved(rig, "ab")
+        _expect_report(rig.wait(letter), "the earlier failure of a write to a and b")
+
+
+@check("engine.wait-all-raises-failure", "safety", needs=["errors"])
+def wait_all_raises_failure(trial: Trial) -> None:
+    """`wait_all` raises a failure that no wait has raised, even of an operation that writes nothing."""
+    for reads, writes in (("", "a"), ("a", ""), ("", "")):
+        rig = Rig(trial)
+        job = rig.push(reads, writes, fails=True)
+        rig.push(writes="b")
+        settle()
+        _expect_report(rig.wait_all(), f"the failure of {job}")
+
+
+@check("engine.failure-skips-dependents", "safety", needs=["errors"])
+def failure_skips_dependents(trial: Trial) -> None:
+    """What reads a failed write's result is skipped, however indirectly, and a wait for it raises."""
+    for queued_first in (True, False):
+        rig = Rig(trial)
+        cause = rig.push(writes="a", held=True, fails=True) if queued_first else _fail_unobserved(rig, "a")
+        rig.push(writes="d")
+        dependents = [rig.push("a"), rig.push("da", "b"), rig.push("b", "b"), rig.push("bd", "c")]
+        cause.released.set()
+        _expect_report(rig.wait("c"), "the failure that its write depends on")
+        _remaining_reports(rig)
+        _expect_skipped(*dependents)
+
+
+@check("engine.failure-spares-the-rest", "safety", needs=["errors"])
+def failure_spares_the_rest(trial: Trial) -> None:
+    """Work that does not depend on a failure runs, and waits for it return, however many operations fail."""
+    rig = Rig(trial)
+    earlier = rig.push("d", "b", held=True)
+    rig.push("bd", "a", fails=True)
+    for _ in range(3 * WORKERS):
+        rig.push(fails=True)
+    queued = rig.push("bd", "c")
+    earlier.released.set()
+    settle()
+    rig.wait("c").result("wait(c) to return: no failed operation writes c or what it is made from")
+    queued.expect_done("despite unrelated failures")
+    rig.wait("a").wait("wait(a) to end")
+    later = rig.push("b", "c")
+    rig.wait("c").result("wait(c) to return after an unrelated failure was reported")
+    later.expect_done("after an unrelated failure was reported")
+
+
+@check("engine.overwriting-keeps-failure", "safety", needs=["errors"])
+def overwriting_keeps_failure(trial: Trial) -> None:
+    """A later write to the same variable does not make a failure disappear."""
+    rig = Rig(trial)
+    _fail_unobserved(rig, "a")
+    rig.push(writes="a")
+    settle()
+    reported = rig.wait("a").wait("wait(a) to end") or _remaining_reports(rig)
+    expect(reported, "some wait, or close, to raise the first write's failure", "none did")
+
+
+@check("engine.no-failure-is-dropped", "safety", needs=["errors"])
+def no_failure_is_dropped(trial: Trial) -> None:
+    """Of two unrelated failures, reporting one does not lose the other."""
+    rig = Rig(trial)
+    jobs = [_fail_unobserved(rig, letter) for letter in "ab"]
+    errors = _remaining_reports(rig, "ab")
+    text = "".join(line for error in errors for line in traceback.format_exception(error))
+    told = [job for job in jobs if job.failure in text]
+    # An engine that cannot carry Python's exceptions must at least raise once for each.
+    if len(told) == 1 or (not told and len(errors) < 2):
+        raise Violation(
+            "both failures to come out of wait_all(), wait_all(), wait(a), wait(b) and any close()",
+            f"only that of {told[0]} did" if told else f"{len(errors)} of those calls raised",
+        )
+
+
+def _wait_for_one_failure(rig: Rig) -> list[Call[object]]:
+    job = rig.push(writes="ab", held=True, fails=True)
+    rig.push("a", "c")
+    waiters = [rig.wait(letter) for letter in "aabc"] + [rig.wait_all()]
+    settle()
+    job.released.set()
+    return waiters
+
+
+@check("engine.failure-wakes-every-waiter", "safety", needs=["errors"])
+def failure_wakes_every_waiter(trial: Trial) -> None:
+    """A failure ends every wait that depends on it, and at least one of them raises."""
+    errors = [call.wait(f"{call.name} to end") for call in _wait_for_one_failure(Rig(trial))]
+    expect(any(errors), "a wait to raise the failure", "all returned as if all were well")
+
+
+@check("engine.failure-reaches-every-wait", "behaviour", needs=["errors", "lasting_errors"])
+def failure_reaches_every_wait(trial: Trial) -> None:
+    """Every `wait` for a failed or skipped write raises, though another has raised already."""
+    rig = Rig(trial)
+    *waiters, everything = _wait_for_one_failure(rig)
+    for call in waiters:
+        _expect_report(call, "the failure, like the other waiting threads")
+    everything.wait("wait_all() to end")
+    late = rig.push("c", "d")
+    for letter in "abcd":
+        _expect_report(rig.wait(letter), "the failure again, since its data is still not there")
+    _expect_skipped(late)
+
+
+@check("engine.close-raises-failure", "safety", needs=["errors", "close"])
+def close_raises_failure(trial: Trial) -> None:
+    """`close` raises a failure that no wait has raised, whether it came before or during the drain."""
+    rig = Rig(trial)
+    _fail_unobserved(rig, "a")
+    _expect_report(rig.close(), "a failure that nobody waited for")
+    rig = Rig(trial)
+    job = rig.push("a", held=True, fails=True)
+    closing = rig.close()
+    closing.settle()
+    job.released.set()
+    _expect_report(closing, "the failure of an operation that it drained")
+
+
+@check("engine.close-after-report", "behaviour", needs=["errors", "close"])
+def close_after_report(trial: Trial) -> None:
+    """`close` does not raise a failure that a wait has raised."""
+    rig = Rig(trial)
+    rig.push(writes="a", fails=True)
+    _expect_report(rig.wait("a"), "the failure of the write")
+    rig.close().result("close() to return, since wait(a) raised the only failure")
