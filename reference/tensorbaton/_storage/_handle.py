@@ -38,6 +38,9 @@ class SharedStorage:
         self._mapping: Mapping | None = mapping
         self._array: NDArray[Any] | None = np.ndarray(shape, dtype, np.asarray(mapping))
 
+    def __init_subclass__(cls) -> None:
+        ForkingPickler.register(cls, _send)  # it looks up the exact class
+
     @classmethod
     def create(
         cls,
@@ -205,10 +208,12 @@ def _send(storage: SharedStorage) -> tuple[Any, ...]:
         raise TypeError(f"the copy-on-write mapping of {storage.path!r} is private; send `.array.copy()`")
     _require_same_file(os.lstat(mapping.path), mapping.status, mapping.path)
     ticket = _folder.issue_ticket(mapping.path, _process.sponsor()) if mapping.holds else None
-    return _receive, (storage.name, mapping.path, mapping.status, ticket, storage.dtype, storage.shape)
+    file = (storage.name, mapping.path, mapping.status, ticket)
+    return _receive, (type(storage), *file, storage.dtype, storage.shape)
 
 
 def _receive(
+    cls: type[SharedStorage],
     name: str | None,
     path: str,
     sent: os.stat_result,
@@ -228,7 +233,7 @@ def _receive(
                 f"{path!r} has been cut from {nbytes} bytes to {status.st_size} since it was sent"
             )
         mapping = Mapping(descriptor, path, nbytes, holds=ticket is not None)
-    return SharedStorage(mapping, name, dtype, shape)
+    return cls(mapping, name, dtype, shape)
 
 
 def _require_same_file(found: os.stat_result, expected: os.stat_result, path: str) -> None:

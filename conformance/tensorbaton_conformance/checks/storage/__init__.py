@@ -1,0 +1,1 @@
+"""Checks of shared storage, mapped files, and memory and disk files."""
