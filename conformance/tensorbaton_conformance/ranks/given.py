@@ -1,0 +1,137 @@
+"""pytest under mpirun: every process becomes a rank, and a copy of rank 0 goes on as the reporter."""
+
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Generator
+from types import FrameType
+from typing import Any, NoReturn
+
+import pytest
+
+from . import launcher, wire
+from .crew import SHUTDOWN_SECONDS, CannotStart, Crew
+from .member import Member
+from .rank import Job, Server, start_mpi
+from .rank_session import RankSession, exit_now
+from .run import Limits, Outcome
+from .starting import fork
+
+_RANK_ZERO_GONE = signal.SIGRTMIN + 8
+
+
+def split(session: pytest.Session, launch: launcher.Launch, items: list[pytest.Item]) -> "GivenCrew":
+    """Returns only in the reporter."""
+    try:
+        launcher.check_given(launch)
+    except (launcher.NoMpi, launcher.WrongLauncher) as error:
+        if launch.rank:
+            os._exit(0)  # any other status would have rank 0 killed before it can say why
+        raise pytest.UsageError(str(error)) from None
+    if launch.rank:
+        _be_rank(session, launch, items, None)
+    door = wire.Door(launch.one_host)
+    watched, held = os.pipe()
+    rank_zero = os.getpid()
+    capture: Any = session.config.pluginmanager.get_plugin("capturemanager")
+    if capture:
+        capture.stop_global_capturing()  # the two processes must not share its files
+    in_rank = fork()
+    if capture:
+        capture.start_global_capturing()
+        capture.suspend_global_capture()
+    if in_rank:
+        door.socket.close()
+        _be_rank(session, launch, items, door.invitation)
+    os.close(held)
+    os.setsid()  # when a rank dies the launcher kills the others' process groups, and that has to be reported
+    launcher.leave_launch()
+    return GivenCrew(session, launch.size, door, rank_zero, watched)
+
+
+def _be_rank(
+    session: pytest.Session,
+    launch: launcher.Launch,
+    items: list[pytest.Item],
+    invitation: wire.Invitation | None,
+) -> NoReturn:
+    try:
+        world = start_mpi(launch.size)
+        server = Server(world.bcast(invitation), world.rank, world)
+    except launcher.WrongLauncher as error:
+        if launch.rank == 0:
+            print(f"ERROR: {error}", file=sys.stderr)
+        exit_now(0 if launch.rank else pytest.ExitCode.USAGE_ERROR)
+    except BaseException:
+        traceback.print_exc()
+        exit_now(pytest.ExitCode.INTERNAL_ERROR)
+    RankSession(session, items).serve_and_exit(server)
+
+
+class GivenCrew(Crew):
+    """The launcher's ranks. As a plugin, it ends the reporter when they end, and them when it does."""
+
+    def __init__(
+        self, session: pytest.Session, size: int, door: wire.Door, rank_zero: int, its_pipe: int
+    ) -> None:
+        super().__init__(size)
+        self._session = session
+        self._door = door
+        self._rank_zero = rank_zero
+        self._interruptible = False
+        # The launcher's signals do not reach the reporter, so Ctrl-C arrives as the end of rank 0.
+        signal.signal(_RANK_ZERO_GONE, self._interrupt)
+        wire.signal_on_input(its_pipe, os.getpid(), _RANK_ZERO_GONE)
+
+    def gather(self) -> None:
+        self._session.config.pluginmanager.register(self, "tensorbaton-given-ranks")
+        try:
+            self.admit(self._door, self.launcher_is_leaving)
+        except CannotStart as error:
+            self.usable = False
+            raise pytest.UsageError(f"under mpirun, {error}") from None
+
+    def launcher_is_leaving(self) -> bool:
+        return os.getppid() != self._rank_zero
+
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+        self._stop("mpirun has ended the ranks")
+        if self._interruptible:
+            raise KeyboardInterrupt
+
+    def _stop(self, reason: str) -> None:
+        self.usable = False
+        self._session.shouldfail = self._session.shouldfail or reason
+        # Open MPI stops passing output on about a second from now, and saving timings takes longer.
+        if benchmarks := getattr(self._session.config, "_benchmarksession", None):
+            benchmarks.benchmarks.clear()
+
+    def run(self, job: Job | None, size: int, limits: Limits) -> Outcome:
+        self._interruptible = False
+        return super().run(job, size, limits)
+
+    def how_it_died(self, member: Member) -> str:
+        self._stop(f"rank {member.rank} died, so mpirun is ending the run")
+        return "died"
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+        self._interruptible = True
+        try:
+            return (yield)
+        finally:
+            self._interruptible = False
+
+    def end(self, status: int) -> NoReturn:
+        """Hands the exit status to the ranks, from which the launcher takes it."""
+        within = SHUTDOWN_SECONDS * self._session.config.option.tb_patience
+        try:
+            if self.usable and (trouble := self.finish(status, within)):
+                print(f"ERROR: {trouble}", file=sys.stderr)
+            sys.stdout.flush()
+        finally:
+            if not self.members and not self.launcher_is_leaving():  # it is still waiting for the others
+                os.kill(self._rank_zero, signal.SIGKILL)
+            self.kill()
+            exit_now(status)

@@ -1,0 +1,177 @@
+"""The pytest session inside a rank: it runs the items that the reporter names, and reports only to it."""
+
+import atexit
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NoReturn
+
+import pytest
+
+from . import timing
+from .fixtures import CURRENT, FAILED
+from .plugin import SPAWNED_RANK, without_xdist
+from .rank import Rank, Server
+from .starting import Collection
+
+
+def item_key(item: pytest.Item) -> tuple[str, ...]:
+    """Unlike a node id, it depends neither on pytest's arguments nor on where a host keeps the file."""
+    inside = (
+        node.name
+        for node in item.listchain()
+        if not isinstance(node, pytest.File | pytest.Directory | pytest.Session)
+    )
+    return item.path.name, *inside
+
+
+@dataclass(frozen=True)
+class ItemJob:
+    key: tuple[str, ...]
+    path: Path
+    transport: str | None
+    keep: int
+    """How many of the item's ancestors, whose fixtures then live on, the next item shares."""
+    temporary: Path | None
+
+    def __call__(self, rank: Rank) -> timing.Measurement | None:
+        return RankSession.current.run(self, rank)
+
+
+class RankSession:
+    current: ClassVar["RankSession"]
+
+    def __init__(self, session: pytest.Session, items: list[pytest.Item]) -> None:
+        self._session = session
+        self._config = config = session.config
+        self._items = items
+        self._running: tuple[pytest.Item, Rank] | None = None
+        self._measurement: timing.Measurement | None = None
+        self.collection_errors = ""
+        RankSession.current = self
+        config.option.usepdb = config.option.trace = False
+        config.pluginmanager.register(self, "tensorbaton-rank-session")
+        silence_terminal(config)
+
+    def serve_and_exit(self, server: Server) -> NoReturn:
+        """Leaves without pytest's ending, in which plugins write the files that only the reporter may write."""
+        status: int = pytest.ExitCode.INTERNAL_ERROR
+        try:
+            asked = server.serve()
+            self._session._setupstate.teardown_exact(None)
+            self._config._ensure_unconfigure()
+            atexit._run_exitfuncs()
+            mpi = sys.modules.get("mpi4py.MPI")
+            if mpi and mpi.Is_initialized() and not mpi.Is_finalized():
+                mpi.Finalize()
+            status = asked
+        except Exception:
+            traceback.print_exc()
+        finally:
+            exit_now(status)
+
+    def run(self, job: ItemJob, rank: Rank) -> timing.Measurement | None:
+        found = [item for item in self._items if item_key(item) == job.key]
+        if not found:
+            raise LookupError(
+                f"rank {rank.rank} did not collect {job.key[-1]}: every process must collect the same tests\n"
+                + self.collection_errors
+            )
+        item = max(found, key=lambda one: one.path == job.path)
+        if job.temporary:  # left to itself, each rank would empty the folder that --basetemp names
+            folder = job.temporary / f"rank{rank.rank}"
+            folder.mkdir(parents=True, exist_ok=True)
+            self._config._tmp_path_factory._basetemp = folder  # type: ignore[attr-defined]
+        item.stash[CURRENT], item.stash[FAILED] = (rank, job.transport), False
+        self._running, self._measurement = (item, rank), None
+        self._session._setupstate.teardown_exact(item)  # this rank may have sat out the last items
+        next_item = item.listchain()[job.keep - 1] if job.keep else None
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=next_item)
+        self._running = None
+        return self._measurement
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        fixtures = getattr(item, "funcargs", {})
+        benchmark = fixtures.get("benchmark")
+        if not timing.is_benchmark_fixture(benchmark):
+            return (yield)
+        timing.synchronise(benchmark, item.stash[CURRENT][0], fixtures.get("group"))
+        yield
+        self._measurement = timing.measurement_of(benchmark, item.nodeid)
+        return None
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        assert self._running is not None
+        item, rank = self._running
+        failed = report.failed or (report.skipped and hasattr(report, "wasxfail"))
+        data = self._config.hook.pytest_report_to_serializable(config=self._config, report=report)
+        # A subtest's failure is no reason to hurry the other ranks: this one goes on too.
+        rank.post(("report", data), failed and type(report) is pytest.TestReport)
+        item.stash[FAILED] |= failed
+
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        if self._running:
+            seen = warning_message
+            self._running[1].post(
+                ("warning", (seen.category.__name__, str(seen.message), seen.filename, seen.lineno))
+            )
+
+
+def exit_now(status: int) -> NoReturn:
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(status)
+
+
+def silence_terminal(config: pytest.Config) -> None:
+    terminal: Any = config.pluginmanager.get_plugin("terminalreporter")
+    if terminal:
+        terminal._tw._file = open(os.devnull, "w")  # noqa: SIM115
+        config.add_cleanup(terminal._tw._file.close)
+
+
+class _Collector:
+    """Turns a pytest run with the user's arguments into a rank."""
+
+    __name__ = SPAWNED_RANK  # pytest registers a plugin under this
+
+    def __init__(self, connect: Callable[[], Server], collection: Collection) -> None:
+        self._connect = connect
+        self._file = collection.file
+        self._items: list[pytest.Item] = []
+        self._errors = ""
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, int, int]:
+        without_xdist(config)
+        config.args, config.option.pyargs = [self._file], False
+        return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        silence_terminal(session.config)
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._items.append(item)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._errors += report.longreprtext
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        rank_session = RankSession(session, self._items)
+        rank_session.collection_errors = self._errors
+        rank_session.serve_and_exit(self._connect())
+        yield
+
+
+def collect_and_serve(connect: Callable[[], Server], collection: Collection) -> int:
+    """Returns only if pytest could not start."""
+    return pytest.main(list(collection.arguments), plugins=[_Collector(connect, collection)]) or 1

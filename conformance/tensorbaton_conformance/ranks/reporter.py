@@ -1,0 +1,145 @@
+"""Sends each rank test to its ranks, and reports it as one test."""
+
+import time
+from collections.abc import Generator
+
+import pytest
+from _pytest.skipping import evaluate_skip_marks
+
+from . import launcher, reports, timing
+from .crew import SHUTDOWN_SECONDS, CannotStart
+from .crews import Crews
+from .marker import Wanted
+from .plugin import runs_on_ranks
+from .rank_session import ItemJob, item_key
+from .run import Limits
+from .starting import Collection
+
+
+class Reporter:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self.crews = Crews(config.option.tb_mpiexec)
+        self._shutdown_seconds = SHUTDOWN_SECONDS * config.option.tb_patience
+        self._late_trouble = ""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        if not runs_on_ranks(item) or self._config.pluginmanager.has_plugin("tensorbaton-rank-session"):
+            return None
+        try:
+            if evaluate_skip_marks(item):
+                return None
+            wanted = Wanted.by(next(item.iter_markers("ranks")))
+            size, transport = wanted.of(item)
+            transport = transport or self._config.option.tb_transport
+            mpi = transport == "mpi" or self._needs_mpi(item, transport)
+            if reason := self._obstacle(size, mpi):
+                item.add_marker(pytest.mark.skip(reason=reason))
+                return None
+        except (ValueError, launcher.WrongLauncher, pytest.fail.Exception) as error:
+            problem = str(error)
+        else:
+            problem = ""
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        try:
+            if problem:
+                raise CannotStart(problem)
+            timeout = wanted.timeout or self._config.option.tb_ranks_timeout
+            merged = self._run(item, nextitem, size, transport, mpi, timeout)
+        except (CannotStart, pytest.fail.Exception) as error:  # the second is pytest-timeout's
+            merged = [reports.plain_report(item, "setup", str(error)), reports.plain_report(item, "teardown")]
+        self._tear_down(item, nextitem, merged[-1])
+        for report in merged:
+            item.ihook.pytest_runtest_logreport(report=report)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+    def _needs_mpi(self, item: pytest.Item, transport: str | None) -> bool:
+        """A test that takes none of the fixtures can only find its rank through MPI."""
+        names = getattr(item, "fixturenames", ())
+        if "comm" in names or not {"group", "tb_rank"}.intersection(names):
+            return True
+        if transport or "group" not in names or self._config.option.tb_impl == "reference":
+            return False
+        return "segments.join" not in self._capabilities()
+
+    def _capabilities(self) -> frozenset[str]:
+        from ..harness.items import description_of
+
+        return description_of(self._config).capabilities
+
+    def _obstacle(self, size: int, mpi: bool) -> str | None:
+        given = self.crews.given
+        if given and size > given.size:
+            return f"needs {size} ranks, and mpirun started {given.size}"
+        if mpi and not (given and given.usable):
+            try:
+                launcher.launch_command(self.crews.mpiexec)
+            except launcher.NoMpi as error:
+                return f"needs MPI: {error}"
+        return None
+
+    def _run(
+        self,
+        item: pytest.Item,
+        nextitem: pytest.Item | None,
+        size: int,
+        transport: str | None,
+        mpi: bool,
+        timeout: float,
+    ) -> list[pytest.TestReport]:
+        config = self._config
+        invocation = config.invocation_params
+        shown = config.getoption("capture", "no") == "no"
+        collection = Collection(tuple(map(str, invocation.args)), str(invocation.dir), str(item.path), shown)
+        shared = set(nextitem.listchain()) if nextitem else set()
+        factory = getattr(config, "_tmp_path_factory", None)
+        job = ItemJob(
+            item_key(item),
+            item.path,
+            transport,
+            keep=sum(node in shared for node in item.listchain()),
+            temporary=factory and factory.getbasetemp(),
+        )
+        crew = self.crews.get(size, mpi, collection)
+        failed = True
+        try:
+            began = time.monotonic()
+            outcome = crew.run(job, size, Limits(timeout * config.option.tb_patience))
+            merged = reports.merged_reports(item, outcome, time.monotonic() - began)
+            failed = bool(outcome.failed) or not crew.usable
+        finally:
+            if failed:
+                self.crews.discard(crew)
+        reports.repeat_warnings(item, outcome)
+        if outcome.endings[0].value and not any(report.failed for report in merged):
+            timing.record(item, outcome.endings[0].value)
+        return merged
+
+    def _tear_down(self, item: pytest.Item, nextitem: pytest.Item | None, report: pytest.TestReport) -> None:
+        """Ends the ranks of a finished file, and the fixtures that earlier plain tests kept for this item."""
+        last_of_file = nextitem is None or nextitem.path != item.path
+        if last_of_file and (trouble := self.crews.dismiss(self._shutdown_seconds)):
+            reports.add_failure(report, "shutdown", trouble)
+        call = pytest.CallInfo.from_call(
+            lambda: item.session._setupstate.teardown_exact(nextitem), "teardown", KeyboardInterrupt
+        )
+        if call.excinfo:
+            reports.add_failure(report, "fixtures of the other tests", str(call.excinfo.getrepr()))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        self._late_trouble = self.crews.dismiss(self._shutdown_seconds)
+        if self._late_trouble and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        return (yield)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._late_trouble:
+            terminalreporter.line(f"ERROR: {self._late_trouble}", red=True)
+        given = self.crews.given
+        if given and not given.usable:
+            terminalreporter.line(
+                "The ranks that mpirun started were lost. Any later rank tests ran on new ranks on this host."
+            )

@@ -1,0 +1,175 @@
+"""One job on a set of ranks, followed to its end by the reporter."""
+
+import math
+import selectors
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import psutil
+
+from ..harness.activity import sleep_marks
+from .member import Member, stacks_of
+
+_GRACE_SECONDS = 3.0  # after one rank has failed, for the others to finish by themselves
+_LOOK_INTERVAL = 0.25
+
+State = Literal["running", "done", "raised", "abandoned", "stuck", "died", "stopped"]
+
+
+@dataclass
+class Ending:
+    """How a job ended on one rank. `stopped` means ended from outside, after another rank died."""
+
+    rank: int
+    state: State = "running"
+    value: Any = None
+    text: str = ""
+    posts: list[Any] = field(default_factory=list)
+
+
+@dataclass
+class Outcome:
+    endings: list[Ending]
+    failed: list[int] = field(default_factory=list)  # ranks, in the order in which they failed
+    hang: str = ""  # which limit ran out, if no rank had failed by then
+
+    def having(self, *states: State) -> list[Ending]:
+        """The first to fail comes first."""
+        order = dict.fromkeys([*self.failed, *range(len(self.endings))])
+        return [self.endings[rank] for rank in order if self.endings[rank].state in states]
+
+    def trouble(self) -> str:
+        """What the ranks that raised, died or got stuck were doing."""
+        return "\n\n".join(each.text.rstrip() for each in self.having("raised", "died", "stuck"))
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Seconds for the whole job, without a word from any rank, and with every thread asleep."""
+
+    timeout: float
+    silence: float = math.inf
+    stall: float = math.inf
+
+
+class Run:
+    """Follows one job: relays what the ranks tell each other, and notices each one's end."""
+
+    def __init__(
+        self, members: list[Member], how_it_died: Callable[[Member], str], selector: selectors.BaseSelector
+    ) -> None:
+        self._members = members
+        self._how_it_died = how_it_died
+        self._selector = selector
+        self._outcome = Outcome([Ending(rank) for rank in range(len(members))])
+        self._board: dict[Hashable, Any] = {}
+        self._waiting: dict[int, list[Hashable]] = {}
+        self._end = 0.0
+
+    def to_the_end(self, order: tuple[Any, ...], limits: Limits) -> Outcome:
+        outcome = self._outcome
+        self._end = time.monotonic() + limits.timeout
+        for member in self._members:
+            # epoll lists events in the order they came, which tells the rank that died from those
+            # that the launcher killed a moment later.
+            self._selector.register(member.lifeline, selectors.EVENT_READ, (self._bury, member))
+            self._selector.register(member.control, selectors.EVENT_READ, (self._listen, member))
+            member.tell(order)
+        hang = self._follow(limits)
+        stuck = [self._members[each.rank] for each in outcome.having("running")]
+        if outcome.failed:
+            what = f"was still running after rank {outcome.failed[0]} had failed"
+        else:
+            what = outcome.hang = hang if stuck else ""
+        for rank, stacks in stacks_of(stuck).items():
+            outcome.endings[rank].state = "stuck"
+            outcome.endings[rank].text = f"rank {rank} {what}\n{stacks}"
+        return outcome
+
+    def _follow(self, limits: Limits) -> str:
+        """Returns when the job is over or out of time, with the words for a rank that is still at it."""
+        heard, marks, still_for = time.monotonic(), None, 0.0
+        while self._outcome.having("running") and (left := self._end - time.monotonic()) > 0:
+            if ready := self._selector.select(min(left, _LOOK_INTERVAL)):
+                for key, _ in ready:
+                    if key.fileobj in self._selector.get_map():
+                        handle, member = key.data
+                        handle(member)
+                self._release_waiters()
+                heard, marks = time.monotonic(), None
+            elif time.monotonic() - heard > limits.silence:
+                return f"hung: no rank got any further for {limits.silence:g} s"
+            elif limits.stall < math.inf:
+                before, marks = marks, self._sleep_marks()
+                still_for = still_for + _LOOK_INTERVAL if marks is not None and marks == before else 0.0
+                if still_for >= limits.stall:
+                    return f"hung: every thread was waiting, and none ran for {limits.stall:g} s"
+        return f"timed out: it was still running after {limits.timeout:g} s"
+
+    def _sleep_marks(self) -> list[bytes] | None:
+        if not all(member.local for member in self._members):
+            return None
+        try:
+            ranks = [psutil.Process(member.pid) for member in self._members if not member.gone()]
+            helpers = [child for rank in ranks for child in rank.children(recursive=True)]
+        except psutil.Error:
+            return None
+        return sleep_marks(process.pid for process in ranks + helpers)
+
+    def _listen(self, member: Member) -> None:
+        ending = self._outcome.endings[member.rank]
+        try:
+            message = member.control.recv()
+        except (EOFError, OSError):
+            self._selector.unregister(member.control)
+            return
+        match message:
+            case ("trade", give, take):
+                self._board.update(give)
+                self._waiting[member.rank] = take
+            case ("peek", event):
+                member.tell(event in self._board)
+            case ("post", note, failed):
+                ending.posts.append(note)
+                if failed:
+                    self._fail(member.rank)
+            case ("done", value):
+                ending.state, ending.value = "done", value
+            case ("dying",):
+                ending.state = "done"
+                self._selector.unregister(member.lifeline)
+            case ("abandoned",):
+                ending.state = "abandoned"
+            case ("raised", text):
+                ending.state, ending.text = "raised", f"rank {member.rank} raised:\n{text}"
+                self._fail(member.rank)
+
+    def _bury(self, member: Member) -> None:
+        while member.control in self._selector.get_map() and member.control.poll():
+            self._listen(member)
+        if member.lifeline not in self._selector.get_map():
+            return
+        self._selector.unregister(member.lifeline)
+        ending = self._outcome.endings[member.rank]
+        if self._outcome.having("died"):
+            ending.state = "stopped"
+            return
+        ending.state = "died"
+        ending.text = f"rank {member.rank} {self._how_it_died(member)}\n{member.read_stacks(0)}"
+        self._fail(member.rank)
+        self._end = time.monotonic()
+
+    def _fail(self, rank: int) -> None:
+        self._outcome.failed.append(rank)
+        self._end = min(self._end, time.monotonic() + _GRACE_SECONDS)
+
+    def _release_waiters(self) -> None:
+        for rank, keys in list(self._waiting.items()):
+            if all(key in self._board for key in keys):
+                self._members[rank].tell([self._board[key] for key in self._waiting.pop(rank)])
+        hopeless = all(each.rank in self._waiting for each in self._outcome.having("running"))
+        if hopeless or self._outcome.failed:
+            while self._waiting:
+                self._members[self._waiting.popitem()[0]].tell(None)
