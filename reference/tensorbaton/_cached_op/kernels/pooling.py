@@ -1,0 +1,109 @@
+"""Pooling, one axis at a time: a k x k window takes 2k passes, and no padded copy."""
+
+import functools
+
+import numpy as np
+
+from ..attributes import Attrs
+from ..backend import FLOAT, Array
+from ..planner import Planner, along, constant, resized
+from . import expect
+
+_LOWEST = float(np.finfo(FLOAT).min)  # MXNet's maximum of a window that holds only padding
+
+
+def settle_pooling(a: Attrs) -> None:
+    if not a.global_pool:
+        expect.window(a, stride=1, pad=0)
+        if min(a.kernel) < 1:
+            raise ValueError(f"kernel={a.kernel} must be at least 1 along each axis")
+
+
+def pooling(plan: Planner, a: Attrs, x: Array) -> Array:
+    if a.global_pool:
+        expect.rank(x, 3, 5)
+        space = range(2, x.ndim)
+        if a.pool_type == "avg":
+            return plan.mean(x, space)
+        return plan.reduce(np.max if a.pool_type == "max" else np.sum, x, space)
+
+    expect.rank(x, len(a.kernel) + 2, len(a.kernel) + 2)
+    counts = []
+    for axis, (kernel, stride, pad) in enumerate(zip(a.kernel, a.stride, a.pad, strict=True), 2):
+        length = x.shape[axis]
+        steps, rest = divmod(length + 2 * pad - kernel, stride)
+        windows = steps + 1 + (rest > 0 and a.pooling_convention == "full")
+        if windows < 1:
+            raise ValueError(f"the image is {length} long with pad {pad}, too small for kernel {a.kernel}")
+        plan.rounded_down |= rest > 0 and a.pooling_convention is None
+        out = plan.empty(resized(x.shape, axis, windows), x)
+        combine, nothing = (np.maximum, _LOWEST) if a.pool_type == "max" else (np.add, 0.0)
+        x = slide(plan, combine, nothing, x, out, axis, kernel, stride, pad)
+        counted = (0, length) if a.count_include_pad is False else (-pad, length + pad)
+        counts.append((windows, kernel, stride, pad, counted))
+    if a.pool_type != "avg":
+        return x
+    divisors = functools.reduce(np.multiply.outer, [_window_sizes(*count) for count in counts])
+    if (divisors == divisors.flat[0]).all():
+        return plan.apply(np.divide, x, float(divisors.flat[0]))
+    return plan.apply(np.divide, x, constant(divisors))
+
+
+def _window_sizes(windows: int, kernel: int, stride: int, pad: int, counted: tuple[int, int]) -> Array:
+    starts = np.arange(windows) * stride - pad
+    return (np.clip(starts + kernel, *counted) - np.clip(starts, *counted)).astype(FLOAT)  # type: ignore[no-any-return]
+
+
+def slide(
+    plan: Planner,
+    combine: np.ufunc,
+    nothing: float,
+    x: Array,
+    out: Array,
+    axis: int,
+    kernel: int,
+    stride: int,
+    pad: int,
+) -> Array:
+    """Fill `out` with `combine` over each window along `axis`; an empty window gives `nothing`."""
+    length, windows = x.shape[axis], out.shape[axis]
+    whole, partial = [], []  # per position in the kernel: inside the image for every window, or for some
+    for shift in _shifts(length, windows, kernel, stride, pad):
+        first, end = max(0, -(shift // stride)), min(windows, (length - 1 - shift) // stride + 1)
+        source = along(x, axis, first * stride + shift, (end - 1) * stride + shift + 1, stride)
+        if end - first == windows:
+            whole.append(source)
+        elif end > first:
+            partial.append((along(out, axis, first, end), source))
+    if len(whole) > 1:
+        plan.call(combine, *whole[:2], out=out)
+    else:
+        plan.copy(out, whole[0] if whole else nothing)
+    for target, source in [*((out, source) for source in whole[2:]), *partial]:
+        plan.call(combine, target, source, out=target)
+    return out
+
+
+def _shifts(length: int, windows: int, kernel: int, stride: int, pad: int) -> range:
+    shifts = range(max(-pad, -(windows - 1) * stride), min(kernel - pad, length))
+    if len(shifts) > 2**16:
+        raise ValueError(f"a window may be at most {2**16} long, not {kernel}")
+    return shifts
+
+
+def adaptive_average(plan: Planner, a: Attrs, x: Array) -> Array:
+    expect.rank(x, 4, 4)
+    for axis, bins in enumerate((a.output_size * 2 or (1, 1))[:2], 2):
+        length = x.shape[axis]
+        if bins != length:
+            out = plan.empty(resized(x.shape, axis, bins), x)
+            for index in range(bins):
+                source = along(x, axis, index * length // bins, -(-(index + 1) * length // bins))
+                plan.call(np.mean, source, axis=axis, out=along(out, axis, index, index + 1), keepdims=True)
+            x = out
+    return x
+
+
+def settle_adaptive_average(a: Attrs) -> None:
+    if len(a.output_size) > 2:
+        raise ValueError(f"output_size={a.output_size} must have at most 2 lengths")

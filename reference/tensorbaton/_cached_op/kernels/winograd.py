@@ -1,0 +1,85 @@
+"""Winograd's F(m, 3): an m x m tile of a 3x3 convolution from (m + 2)^2 products in place of 9 m^2.
+
+A two-dimensional transform is the Kronecker square of the one-dimensional one, so each is a single matrix
+product over all tiles and channels.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .. import tuning
+from ..backend import FLOAT, Array, Shape
+from ..planner import Planner, constant
+from .bands import bands
+
+# Where the polynomials are evaluated, besides infinity. 1/2 with -2 rounds less than the usual 2 with -2.
+_POINTS = {2: (1, -1, 0), 4: (1, -1, 0, 0.5, -2), 6: (1, -1, 0, 0.5, -0.5, 2, -2)}
+
+
+class _Transforms(NamedTuple):
+    image: Array
+    kernel: Array
+    output: Array
+
+
+@functools.cache
+def _transforms(tile: int) -> _Transforms:
+    points = np.array(_POINTS[tile], float)
+
+    def evaluation(terms: int) -> Array:
+        return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
+
+    # Lagrange's basis. Its denominators go with the kernel, which leaves the image's transform exact.
+    numerators = [np.poly(np.delete(points, index)) for index in range(len(points))]
+    denominators = [np.polyval(numerator, point) for numerator, point in zip(numerators, points, strict=True)]
+    image = np.array([*([*numerator[::-1], 0] for numerator in numerators), np.poly(points)[::-1]])
+    kernel = evaluation(3) / np.array([*denominators, 1])[:, None]
+    return _Transforms(
+        *(constant(np.kron(m, m).astype(FLOAT, "C")) for m in (image, kernel, evaluation(tile).T))
+    )
+
+
+def transform(taps: Array, tile: int) -> Array:
+    """From weights of (9, channels, filters) to ((tile + 2)^2, channels, filters)."""
+    return np.matmul(_transforms(tile).kernel, taps.reshape(9, -1)).reshape(-1, *taps.shape[1:])  # type: ignore[no-any-return]
+
+
+def convolve(plan: Planner, image: Array, filters: Array, bias: Array | None, pad: Shape, out: Array) -> None:
+    """`image` and `out` are (batch, height, width, channels); `filters` come from `transform`."""
+    points, channels, _ = filters.shape
+    side = math.isqrt(points)
+    tile = side - 2
+    transforms = _transforms(tile)
+    widths = [(before, before + -length % tile) for before, length in zip(pad, out.shape[1:3], strict=True)]
+    padded = plan.padded(image, [(0, 0), *widths, (0, 0)])
+    windows = sliding_window_view(padded, (side, side), axis=(1, 2))[:, ::tile, ::tile]  # type: ignore[call-overload]
+    band_size = max(
+        tuning.WINOGRAD_BAND_TILES, tuning.WINOGRAD_BAND_BYTES // (points * channels * FLOAT.itemsize)
+    )
+    for images, rows in bands(*windows.shape[:3], band_size):
+        band = windows[images, rows]
+        patches = plan.reshape(band.transpose(4, 5, 0, 1, 2, 3), (points, -1))
+        products = plan.matmul(plan.matmul(transforms.image, patches).reshape(points, -1, channels), filters)
+        if bias is not None:  # the product at the point (1, 1) goes into every output with weight 1
+            plan.per_channel(np.add, products[0], bias, "bias", axis=-1, in_place=True)
+        tiles = plan.matmul(transforms.output, products.reshape(points, -1))
+        tiles = tiles.reshape(tile, tile, *band.shape[:3], -1).transpose(2, 3, 0, 4, 1, 5)
+        target = out[images, rows.start * tile : rows.stop * tile]
+        for down, tiles_down in _whole_then_partial(target.shape[1], tile):
+            for across, tiles_across in _whole_then_partial(target.shape[2], tile):
+                source = tiles[:, *tiles_down, *tiles_across]
+                plan.copy(target[:, down, across].reshape(source.shape), source)
+
+
+def _whole_then_partial(length: int, tile: int) -> Iterator[tuple[slice, tuple[slice, slice]]]:
+    """Stretches of an output axis, each with the tiles, and the part of each tile, that fill it."""
+    whole, rest = divmod(length, tile)
+    if whole:
+        yield slice(whole * tile), (slice(whole), slice(tile))
+    if rest:
+        yield slice(whole * tile, None), (slice(whole, None), slice(rest))

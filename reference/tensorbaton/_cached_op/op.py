@@ -1,0 +1,178 @@
+"""The op that callers hold. Each call works in a workspace of its own, so calls share nothing they write."""
+
+import os
+from collections import deque
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._device import Device
+from .._engine import Engine
+from .._errors import Closed
+from .._scopes import placement
+from . import blas, tuning
+from .atomic import FilePath
+from .backend import Array, Backend
+from .graph import Graph
+from .params_file import load_params
+from .plan import Binding, Plan
+from .program import Program
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+
+class CachedOp:
+    """Runs a graph on fixed parameters: `op(data=x)` gives a list of float32 arrays, one per head.
+
+    `static_alloc` keeps workspaces between calls, and `static_shape` also keeps the plan bound to them.
+    Neither changes results, and any number of threads may call at once.
+    """
+
+    def __init__(
+        self,
+        graph: Graph | FilePath,
+        params: Mapping[str, ArrayLike] | FilePath,
+        static_alloc: bool = False,
+        static_shape: bool = False,
+        engine: Engine | None = None,
+        *,
+        device: Device | str | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.name, self.device = placement(name, device, "cached_op")
+        for argument, value, kinds, expected in (
+            ("graph", graph, (Graph, str, os.PathLike), "a Graph or the path of a symbol file"),
+            ("params", params, (Mapping, str, os.PathLike), "a mapping or the path of a .params file"),
+            ("static_alloc", static_alloc, (int, np.bool_), "True or False"),
+            ("static_shape", static_shape, (int, np.bool_), "True or False"),
+            ("engine", engine, (Engine, type(None)), "an Engine or None"),
+        ):
+            if not isinstance(value, kinds):
+                raise TypeError(f"{self}: {argument} must be {expected}, not {value!r:.80}")
+        self.static_alloc, self.static_shape = bool(static_alloc or static_shape), bool(static_shape)
+        self._engine = engine
+        graph = graph if isinstance(graph, Graph) else Graph.load(graph)
+        params = params if isinstance(params, Mapping) else load_params(params)
+        try:
+            self._program = Program(graph, params)
+        except (TypeError, ValueError) as error:
+            raise self._named(error) from None
+        self._backend = Backend(self.device, str(self))
+        self._start()
+
+    def _start(self) -> None:
+        """The state that clones do not share. Each change to it is one atomic call, so it needs no lock."""
+        self._closed = False
+        self._idle: deque[tuple[Array, Binding | None]] = deque(maxlen=max(4, len(os.sched_getaffinity(0))))
+        self._own_engines: dict[int, Engine] = {}  # by process, since workers do not survive a fork
+
+    @property
+    def inputs(self) -> list[str]:
+        """The keywords that each call needs."""
+        return list(self._program.inputs)
+
+    def __call__(self, /, **inputs: ArrayLike) -> list[Array]:
+        return self._run(*self._planned(inputs))
+
+    def submit(self, /, **inputs: ArrayLike) -> "Future[list[Array]]":
+        """Copy the inputs and queue the call. Bad inputs raise here; a failure to run goes to the future."""
+        from concurrent.futures import Future
+
+        plan, arrays = self._planned(inputs)
+        arrays = [array.copy() for array in arrays]
+        future: Future[list[Array]] = Future()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    outputs = self._run(plan, arrays)
+                except BaseException as error:
+                    future.set_exception(error)
+                else:
+                    future.set_result(outputs)
+
+        engines, process = self._own_engines, os.getpid()
+        (self._engine or engines.get(process) or engines.setdefault(process, Engine())).push(run)
+        return future
+
+    def clone(self) -> Self:
+        """Another op with the same settings, on the same parameter memory and plans."""
+        self._require_open()
+        clone = object.__new__(type(self))
+        vars(clone).update(vars(self))
+        clone._start()
+        return clone
+
+    def close(self, timeout: float | None = None) -> None:
+        """Refuse new calls, finish those queued on the op's own engine, and free the idle workspaces."""
+        self._closed = True
+        if engine := self._own_engines.get(os.getpid()):
+            engine.close(timeout)
+        self._idle.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __str__(self) -> str:
+        return f"cached op {self.name!r} on {self.device}"
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"{self} cannot be copied or pickled: use clone(), or send its graph and params")
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise Closed(f"{self} is closed")
+
+    def _named(self, error: Exception) -> Exception:
+        return (TypeError if isinstance(error, TypeError) else ValueError)(f"{self}: {error}")
+
+    def _planned(self, inputs: dict[str, Any]) -> tuple[Plan, list[Array]]:
+        self._require_open()
+        try:
+            arrays = self._program.arguments(inputs)
+            return self._program.plan(arrays), arrays
+        except (TypeError, ValueError) as error:
+            raise self._named(error) from None
+
+    def _run(self, plan: Plan, arrays: list[Array]) -> list[Array]:
+        memory, binding = self._workspace(plan)
+        if plan.threads_blas:
+            with blas.single_threaded():
+                outputs = self._execute(binding, arrays)
+        else:
+            outputs = self._execute(binding, arrays)
+        small = plan.nbytes <= tuning.SMALL_WORKSPACE_BYTES
+        if (small or self.static_alloc) and not self._closed:
+            self._idle.append((memory, binding if small or self.static_shape else None))
+        return outputs
+
+    def _workspace(self, plan: Plan) -> tuple[Array, Binding]:
+        try:
+            memory, binding = self._idle.pop()
+        except IndexError:
+            pass
+        else:
+            if binding is not None and binding.plan is plan:
+                return memory, binding
+            if memory.nbytes >= plan.nbytes:
+                return memory, plan.bind(self._backend, memory)
+            del memory, binding  # before its replacement is allocated
+        memory = self._backend.allocate(plan.nbytes)
+        return memory, plan.bind(self._backend, memory)
+
+    def _execute(self, binding: Binding, arrays: list[Array]) -> list[Array]:
+        with np.errstate(all="ignore"):  # as in MXNet, overflow gives infinity and no warning
+            for view, array in zip(binding.inputs, arrays, strict=True):
+                self._backend.write(view, array)
+            for call in binding.calls:
+                call()
+        return list(map(self._backend.read, binding.outputs))

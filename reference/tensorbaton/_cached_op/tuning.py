@@ -1,0 +1,43 @@
+"""Every choice that changes speed or memory and not meaning. None may depend on flags, load or timing."""
+
+import math
+
+# Element-wise calls see a dense array as rows this long, with a per-channel operand repeated to match:
+# NumPy's vector loops want both operands contiguous, and each row costs a call of the loop.
+ROW_ELEMENTS = 8192
+
+# A convolution gathers patches for one band of its output at a time, so that they stay in cache. Each band
+# makes BLAS pack the weights again, which only enough rows repay.
+PATCH_BAND_BYTES = 512 * 1024
+PATCH_BAND_ROWS = 1024
+WINOGRAD_BAND_BYTES = 1024 * 1024
+WINOGRAD_BAND_TILES = 196
+
+PLANS_KEPT = 32  # per op and its clones
+SMALL_WORKSPACE_BYTES = 256 * 1024  # kept bound under every flag: binding would cost more than running
+
+
+def winograd_tile(images: int, height: int, width: int, channels: int, filters: int) -> int | None:
+    """The m of F(m, 3) for a 3x3 convolution with this output, or None to multiply patches directly.
+
+    A larger tile saves more arithmetic but has larger weights to stream, which takes many tiles to repay.
+    """
+    if min(channels, filters) < 32:  # the transforms would cost more than the products save
+        return None
+    for tile, fewest in ((4, 32), (2, 16)):
+        if (
+            min(height, width) >= tile
+            and images * math.ceil(height / tile) * math.ceil(width / tile) >= fewest
+        ):
+            return tile
+    return None
+
+
+def copies_by_channel(shape: tuple[int, ...]) -> bool:
+    """Whether interleaving planes into this channels-last shape takes one call per channel."""
+    return shape[-1] <= 4 and math.prod(shape) >= 16384
+
+
+def blas_may_use_threads(rows: int, inner: int, columns: int) -> bool:
+    """False only well below the sizes at which BLAS libraries start to split a product."""
+    return rows * inner * columns > (2**13 if min(rows, inner, columns) == 1 else 2**16)
