@@ -44,7 +44,10 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_benchmark_update_machine_info(config: pytest.Config, machine_info: dict[str, Any]) -> None:
-    if sysconfig.get_config_var("Py_GIL_DISABLED"):
-        machine_info["free_threaded"] = True
+    machine_info.update(interpreter_info())
     if hasattr(config, "workerinput") or config.getoption("dist", "no") != "no":
         machine_info["xdist"] = True  # timings taken beside other tests must not be compared unawares
+
+
+def interpreter_info() -> dict[str, bool]:
+    return {"free_threaded": True} if sysconfig.get_config_var("Py_GIL_DISABLED") else {}

@@ -1,0 +1,5 @@
+"""`python -m tensorbaton_ci`."""
+
+from .cli import main
+
+main()

@@ -1,0 +1,37 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Transport(StrEnum):
+    SHM = "shm"
+    MPI = "mpi"
+
+
+IMPLEMENTATION_HELP = "A shipped adapter's name, a module name, a .py path or an entry point."
+
+Impl = Annotated[str, typer.Option("--impl", metavar="X", help=IMPLEMENTATION_HELP)]
+Only = Annotated[
+    list[str] | None, typer.Option(metavar="WHAT", help="A contract, an id, or a pattern of ids. Repeatable.")
+]
+Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")]
+Over = Annotated[Transport | None, typer.Option(help="What carries segments. Default: shm where offered.")]
+Full = Annotated[bool, typer.Option("--full", help="Run the long forms too.")]
+Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the results here.")]
+PytestArguments = Annotated[
+    list[str] | None, typer.Argument(metavar="[-- PYTEST ARGUMENTS]", show_default=False)
+]
+
+
+def as_pytest_options(**options: object) -> list[str]:
+    """`only=["a", "b"], full=True` as `--tb-only=a --tb-only=b --tb-full`."""
+    arguments = []
+    for name, given in options.items():
+        for value in given if isinstance(given, list) else [given]:
+            if value is not None and value is not False:
+                arguments.append(f"--tb-{name.replace('_', '-')}" + ("" if value is True else f"={value}"))
+    return arguments
