@@ -1,0 +1,115 @@
+"""Waits that end early, by a timeout or by Ctrl-C, and must then have done nothing."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from ...harness.activity import sleep_mark
+from .. import Trial, Violation, check, expect, expect_equal, expect_raises
+from ._maps import WordMap, if_claimed, numbered, results
+
+
+def _expect_timeout(trial: Trial, name: str, call: Callable[..., object], seconds: float = 0.02) -> None:
+    with trial.expecting(expected := f"{name} with timeout={seconds} to raise TimeoutError"):
+        began = time.monotonic()
+        expect_raises(partial(call, timeout=seconds), expected, TimeoutError)
+        waited = time.monotonic() - began
+    expect(waited >= 0.8 * seconds, f"{name} to wait for its {seconds} s", f"it gave up after {waited:.3f} s")
+
+
+@check("staging.waits-time-out", "behaviour", needs=["timeout"])
+def waits_time_out(trial: Trial) -> None:
+    """A call that has waited for its timeout raises TimeoutError; one that need not wait succeeds at 0."""
+    staging = WordMap(trial, capacity=1)
+    for seconds in (0.05, 0):
+        _expect_timeout(trial, "get() on an empty map", staging.get, seconds)
+        staging.put(1, "v1", timeout=seconds)
+        _expect_timeout(trial, "a put into a full map", partial(staging.put, 2, "v2"), seconds)
+        if trial.claims("keyed"):
+            _expect_timeout(trial, "a get of a missing key", partial(staging.get, 3), seconds)
+            _expect_timeout(trial, "a peek at a missing key", partial(staging.peek, 3), seconds)
+        expect_equal(staging.get(timeout=seconds), (1, "v1"), "the result of get() with an entry there")
+    get = trial.park("a get with a long timeout", staging.get, timeout=3600)
+    staging.put(4, "v4")
+    expect_equal(results([get], "a put came in time"), numbered([4]), "its result")
+
+
+@check("staging.timed-out-call-changes-nothing", "safety", needs=["timeout"])
+def timed_out_call_changes_nothing(trial: Trial) -> None:
+    """A get that timed out takes no later entry, and a put that timed out never arrives or keeps room."""
+    staging = WordMap(trial, capacity=1, **if_claimed(trial, memory_limit=10))
+    staging.expect_refusal("get", None, None, 0.02)
+    if trial.claims("keyed"):
+        staging.expect_refusal("get", 1, None, 0.02)
+        staging.expect_refusal("get", 2, None, 0.02)
+    staging.put(1, "v1")
+    staging.expect_refusal("put", 2, "late", None, 0.02)
+    if trial.claims("keyed"):
+        staging.expect_refusal("get", 2, None, 0.02)
+    staging.expect_drained_as(numbered([1]), "after a get and a put timed out")
+    staging.expect_room(2, "v2", since="the earlier put of that key timed out")
+    staging.expect_drained_as(numbered([2]), "after the put was repeated")
+    if trial.claims("memory_limit"):
+        staging.expect_all_memory_free(10, "after a put timed out")
+
+
+@check("staging.timeout-is-not-restarted", "behaviour", needs=["timeout", "keyed"])
+def timeout_is_not_restarted(trial: Trial) -> None:
+    """A timeout covers the whole call, however often traffic on other keys wakes it."""
+    staging = WordMap(trial)
+    get = trial.start("get(1, timeout=0.25)", staging.get, 1, timeout=0.25)
+    # Counted in steps, not in seconds, so that a machine that stalls cannot convict.
+    for _ in range(400):
+        staging.put(2, "v2")
+        staging.get(2)
+        time.sleep(0.01)
+        if get.finished:
+            expect(isinstance(get.error, TimeoutError), "TimeoutError", f"it ended with {get.error!r}")
+            return
+    raise Violation(f"{get.name} to end while other keys come and go", "it was still waiting after 4 s")
+
+
+@check("staging.ctrl-c-consumes-nothing", "behaviour", needs=["timeout"])
+def ctrl_c_consumes_nothing(trial: Trial) -> None:
+    """Ctrl-C ends a waiting get or put, which has then taken or stored nothing."""
+    staging = WordMap(trial, capacity=1)
+    _interrupt(trial, "a waiting get", staging.get)
+    staging.put(1, "v1")
+    _interrupt(trial, "a waiting put", partial(staging.put, 2, "v2"))
+    staging.expect_drained_as(numbered([1]), "after a get and a put were interrupted")
+    staging.expect_room(3, "v3", since="the map is empty")
+
+
+def _interrupt(trial: Trial, name: str, call: Callable[[], object]) -> None:
+    """Make the call on this, the main thread, and send it SIGINT once it sleeps."""
+    pid, native_id, ident = os.getpid(), threading.get_native_id(), threading.get_ident()
+    calling, over = threading.Event(), threading.Event()
+
+    def handle(*_: object) -> None:
+        if not over.is_set():
+            over.set()
+            raise KeyboardInterrupt
+
+    def press() -> None:
+        calling.wait()
+        for _ in range(5):  # a signal that comes just before a wait is not seen until the next one
+            if over.wait(0.05):
+                return
+            trial.until(lambda: sleep_mark(pid, native_id) is not None, f"{name} to sleep")
+            signal.pthread_kill(ident, signal.SIGINT)
+
+    signal.signal(signal.SIGINT, handle)
+    presser = trial.start("Ctrl-C", press)
+    with trial.expecting(expected := f"Ctrl-C to end {name} with KeyboardInterrupt"):
+        try:
+            calling.set()
+            seen = call()
+        except KeyboardInterrupt:
+            presser.wait("the thread that sends the signal to end")
+            return
+        finally:
+            over.set()
+    raise Violation(expected, f"it returned {seen!r}")
