@@ -150,8 +150,8 @@ def random_access(rng: np.random.Generator, letters: str) -> Access:
 
 
 def shrunk(steps: list[_T], fault: Violation, attempt: Callable[[list[_T]], Violation | None]) -> Violation:
-    """The fault of a program from which no step can be dropped, or of the shortest found in ten seconds."""
-    enough, size = Deadline(10), len(steps) // 2
+    """The fault of a program from which no step can be dropped, or of the shortest found in five seconds."""
+    enough, size = Deadline(5), len(steps) // 2
     while size and not enough.expired():
         for start in reversed(range(0, len(steps), size)):
             shorter = steps[:start] + steps[start + size :]

@@ -123,6 +123,18 @@ def no_failure_is_dropped(trial: Trial) -> None:
         )
 
 
+@check("engine.timeout-keeps-failure", "safety", needs=["errors", "timeout"])
+def timeout_keeps_failure(trial: Trial) -> None:
+    """A wait that times out does not use up a failure."""
+    rig = Rig(trial)
+    _fail_unobserved(rig, "a")
+    slow = rig.push(writes="b", held=True)
+    error = rig.wait_all(timeout=0.01).wait("wait_all() to time out, or raise the failure")
+    slow.released.set()
+    if error is None or isinstance(error, TimeoutError):
+        _expect_report(rig.wait_all(), "the failure that the timed-out wait did not raise")
+
+
 def _wait_for_one_failure(rig: Rig) -> list[Call[object]]:
     job = rig.push(writes="ab", held=True, fails=True)
     rig.push("a", "c")

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from .. import Trial, Violation, check, expect, expect_equal, shown
+from .. import Trial, check, expect, expect_equal, shown
 from ._kinds import Devices, Names, Scopes
 
 
@@ -140,18 +140,22 @@ def _enter(kind: Names | Devices, scope: contextlib.AbstractContextManager[objec
 
 @check("scopes.out-of-order-exit", "safety", needs=["out_of_order"])
 def out_of_order_exit(trial: Trial) -> None:
-    """Leaving an outer scope first is refused, or ends that scope alone and leaves nothing stuck."""
+    """Leaving an outer scope first ends that scope alone, or is refused; either way none is left stuck."""
     for kind in Scopes(trial).kinds:
-        outer, inner = contextlib.ExitStack(), contextlib.ExitStack()
-        outer.enter_context(kind.scope(1))
-        inner.enter_context(kind.scope(2))
-        try:
-            outer.close()
-        except Exception:
-            continue
-        kind.expect([2], "after scope 1 was left while scope 2, inside it, stayed open")
-        try:
-            inner.close()
-        except Exception as error:
-            raise Violation("the inner scope to end too", f"it raised {shown(error)}") from error
-        kind.expect([], "after both were left")
+        outer, inner = kind.scope(1), kind.scope(2)
+        outer.__enter__()
+        inner.__enter__()
+        if left_early := _leave(outer):
+            kind.expect([2], "after scope 1 was left while scope 2, inside it, stayed open")
+        _leave(inner)
+        if not left_early:
+            _leave(outer)
+        kind.expect([], "after both were left" if left_early else "after a refusal, then leaving in order")
+
+
+def _leave(scope: contextlib.AbstractContextManager[object]) -> bool:
+    try:
+        scope.__exit__(None, None, None)
+    except Exception:
+        return False
+    return True

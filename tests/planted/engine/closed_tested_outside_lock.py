@@ -1,0 +1,14 @@
+"""`push` sees an open engine, which closes before the operation is queued."""
+
+from . import plain
+
+CAPABILITIES = plain.CAPABILITIES
+CAUGHT_BY = ["engine.push-racing-close"]
+
+
+class Engine(plain.Engine):
+    def push(self, fn, reads=(), writes=()):
+        self.require_open()
+        operation = self.describe(fn, reads, writes)
+        with self.changed:
+            self.enqueue(operation)

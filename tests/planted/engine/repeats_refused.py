@@ -1,0 +1,12 @@
+"""A variable that is listed twice trips an internal assertion."""
+
+from . import plain
+
+CAPABILITIES = plain.CAPABILITIES
+CAUGHT_BY = ["engine.repeated-variables"]
+
+
+class Engine(plain.Engine):
+    def describe(self, fn, reads, writes):
+        assert len(set(writes)) == len(writes)
+        return super().describe(fn, reads, writes)

@@ -1,0 +1,11 @@
+"""`notify` in place of `notify_all`."""
+
+from . import plain
+
+CAPABILITIES = plain.CAPABILITIES
+CAUGHT_BY = ["engine.every-waiter-wakes"]
+
+
+class Engine(plain.Engine):
+    def wake(self):
+        self.changed.notify()

@@ -1,0 +1,10 @@
+"""The workers are not daemons, and nothing stops them when the program ends."""
+
+from . import plain
+
+CAPABILITIES = plain.CAPABILITIES
+CAUGHT_BY = ["engine.exit-with-work-pending"]
+
+
+class Engine(plain.Engine):
+    daemon = False

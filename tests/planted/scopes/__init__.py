@@ -1,0 +1,1 @@
+"""Scopes with one bug each, and `plain`, the correct module that most of them alter."""

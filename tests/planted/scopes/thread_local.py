@@ -1,0 +1,22 @@
+"""The stack is per thread, so the tasks of one thread share it."""
+
+import threading
+
+from . import plain
+
+CAUGHT_BY = [
+    "scopes.tasks-do-not-mix",
+    "scopes.cancelled-task-leaves-nothing",
+    "scopes.task-starts-with-creators",
+]
+
+
+class Store(threading.local):
+    def get(self):
+        return getattr(self, "scopes", ())
+
+    def set(self, scopes):
+        self.scopes = scopes
+
+
+globals().update(plain.build(store=Store))
