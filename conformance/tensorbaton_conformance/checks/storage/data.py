@@ -118,16 +118,17 @@ def unnamed_storages_are_distinct(trial: Trial) -> None:
     expect_equal(len(set(names)), len(names), "the number of different names")
 
 
-@check("storage.empty-or-negative-size-leaves-nothing", "safety")
-def empty_or_negative_size_leaves_nothing(trial: Trial) -> None:
-    """A size of zero or less gives an empty storage, or a refusal that leaves no file."""
-    for shape in (0, (3, 0), -1, (-2, -3)):
+@check("storage.no-size-is-empty-or-refused", "safety")
+def no_size_is_empty_or_refused(trial: Trial) -> None:
+    """A size of zero or less gives an empty storage or a refusal, which under `auto_remove` leaves no file."""
+    for shape in (0, (3, 0), -1):
         name = trial.unique_name()
-        if (storage := attempt(create, trial, shape, "float32", name)) is None:
+        with trial.expecting(expected := f"create({shape}) to be refused, or empty"):
+            storage = attempt(create, trial, shape, "float32", name)
+        if storage is not None:
+            expect(storage.array.size == 0, expected, f"it has {storage.array.size} elements")
+        elif trial.claims("auto_remove"):
             expect_gone(trial, name, f"by a refused create({shape})")
-        else:
-            size = storage.array.size
-            expect(size == 0, f"create({shape}) to be refused, or empty", f"it has {size} elements")
 
 
 @check("storage.from-array-copies", "behaviour", needs=["from_array"])

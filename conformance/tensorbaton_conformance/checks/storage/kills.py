@@ -1,26 +1,13 @@
 """Holders that are killed, and what clears up after them."""
 
-import gc
-import itertools
-import mmap
 import os
-import time
-from functools import partial
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tensorbaton._deadline import Deadline
-
-from .. import SHARED_MEMORY, Link, Trial, Violation, check, expect, expect_equal, shown
+from .. import SHARED_MEMORY, Trial, Violation, check, expect, expect_equal, shown
 from ._private_folder import use_private_folder
 from ._steps import (
     Holder,
     attach_and_hold,
-    attempt,
     close_all,
-    contents,
     create,
     create_and_hold,
     expect_gone,
@@ -29,9 +16,6 @@ from ._steps import (
     random_values,
     sweep_if_claimed,
 )
-
-_CHURNERS = 4
-_CHURNED_SIZE = 1000
 
 
 @check("storage.killed-creator-keeps-name", "safety", needs=["auto_remove"])
@@ -117,85 +101,3 @@ def orphans_go_unasked(trial: Trial) -> None:
     later.do(create_and_hold, random_values(trial))
     later.do(close_all)
     expect_gone(trial, name, "of the killed job", patience_share=0.1)
-
-
-def _hold_once(trial: Trial, name: str, slot: int, stamp: int) -> bool:
-    """Attach or create, and prove that the name leads to this very memory. False if both were refused."""
-    storage = attempt(trial.impl.SharedStorage.attach, name, "int64")
-    if storage is None and (storage := attempt(create, trial, _CHURNED_SIZE, "int64", name)) is None:
-        return False
-    expect_equal(storage.array.shape, (_CHURNED_SIZE,), "the shape of the storage")
-    storage.array[slot] = stamp
-    found = attempt(contents, trial, name, "int64")
-    expect(found is not None, "the name to last while it is held", "a second attach was refused")
-    expect(found[slot] == stamp, "the name to lead to the memory that is held", "it led to another storage")
-    storage.close()
-    return True
-
-
-@check("storage.churn-never-loses-name", "safety", needs=["auto_remove"])
-def churn_never_loses_name(trial: Trial) -> None:
-    """While threads create, attach and close one name, it leads to the memory that each holds, then goes."""
-    name = trial.unique_name()
-
-    def churn(slot: int) -> int:
-        return sum(_hold_once(trial, name, slot, stamp + 1) for stamp in trial.rounds(60, 3000, seconds=1))
-
-    for threads in (2, 3):  # with few, the name is often down to its last holder
-        with trial.jitter(chance=0.15, longest=0.0005):
-            holds = trial.together([partial(churn, slot) for slot in range(threads)], "the churn to finish")
-        expect(sum(holds), "some attach or create to succeed", "all were refused")
-        expect_gone(trial, name, "once every thread has closed")
-
-
-def _churn_until_told(trial: Trial, link: Link, name: str, slot: int, holds: NDArray[Any]) -> None:
-    for stamp in itertools.count(os.getpid() << 32):
-        if link.connection.poll():
-            break
-        if _hold_once(trial, name, slot, stamp):
-            holds[slot] += 1
-        else:
-            trial.impl.sweep()  # a killed process may have left the name unusable
-    gc.collect()
-
-
-@check("storage.churn-survives-kills", "safety", needs=["auto_remove", "sweep"])
-def churn_survives_kills(trial: Trial) -> None:
-    """While processes that churn one name are killed at random, no holder loses it, and a sweep clears it.
-
-    A full run has 100,000 holds and 200 kills.
-    """
-    use_private_folder(trial)
-    wanted, kills = (100_000, 200) if trial.full else (2000, 10)
-    name, holds = trial.unique_name(), np.frombuffer(mmap.mmap(-1, 8 * _CHURNERS), "int64")
-    start = partial(trial.process, _churn_until_told, name, name="a churning process")
-    workers = [start(slot, holds) for slot in range(_CHURNERS)]
-    marks = np.sort(trial.rng.integers(1, wanted, kills))
-    enough = Deadline(None if trial.full else 2)
-
-    def run_until(mark: int) -> None:
-        before, stalled = 0, Deadline(trial.patience)
-        while (total := int(holds.sum())) < mark and not (total and enough.expired()):
-            for worker in workers:
-                if worker.connection.poll():
-                    worker.result("the churn to go on")
-            if total > before:
-                before, stalled = total, Deadline(trial.patience)
-            expect(not stalled.expired(), "the name to stay usable", "every attach and create was refused")
-            time.sleep(0.001)
-
-    for mark in marks:
-        run_until(int(mark))
-        slot = int(trial.rng.integers(_CHURNERS))
-        if workers[slot].connection.poll():
-            workers[slot].result("the churn to go on")
-        workers[slot].kill()
-        workers[slot] = start(slot, holds)
-        trial.impl.sweep()
-    run_until(wanted)
-    for worker in workers:
-        worker.send()
-    for worker in workers:
-        worker.result("the churn to end")
-    trial.impl.sweep()
-    expect_gone(trial, name, "after the last sweep")

@@ -41,6 +41,7 @@ def _overfill(trial: Trial, link: Link) -> None:
                 held.append(copy)
     for storage in [small, *held]:
         storage.array[...] = 1
+    for storage in [small, *held]:
         storage.close()
 
 

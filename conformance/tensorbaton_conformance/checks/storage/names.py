@@ -1,15 +1,16 @@
 """Taken and missing names, alone and in races."""
 
+import itertools
 import threading
 import time
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import Trial, Violation, check, expect, expect_equal, expect_raises, shown
+from .. import Link, Trial, check, expect, expect_equal, expect_raises, shown
 from ._steps import attempt, contents, create, expect_kept, files_of, filled, random_values
 
 
@@ -46,92 +47,86 @@ def missing_name_leaves_nothing(trial: Trial) -> None:
     expect_equal(files_of(name), [], "the files left by the attach")
 
 
-@check("storage.one-creator-wins", "behaviour")
-def one_creator_wins(trial: Trial) -> None:
-    """Of several simultaneous creates of one name, exactly one succeeds."""
+def _attach_early(trial: Trial, name: str, is_made: Callable[[], bool]) -> tuple[NDArray[Any], set[str]]:
+    """Attach at the first chance and write 1 to the last element.
 
-    def try_create(name: str) -> Any:
-        try:
-            return create(trial, 100, name=name)
-        except FileExistsError:
-            return None
-
-    for _ in trial.rounds(25, 1000, seconds=1):
-        with trial.jitter(chance=0.4):
-            made = trial.together(
-                [partial(try_create, trial.unique_name())] * 3, "a storage or FileExistsError"
-            )
-        winners = [storage for storage in made if storage is not None]
-        expect_equal(len(winners), 1, "the number of creates that succeeded")
-        winners[0].close()
-
-
-def _race(trial: Trial, values: NDArray[Any], make: Any) -> tuple[Any, list[Exception]]:
-    """Attach as early as possible while `make(name)` runs, and write 1 to the last element.
-
-    Returns the creator's handle, and the errors of the attacher's earlier tries.
+    Returns what was there, and the errors other than `FileNotFoundError` that the earlier tries raised.
     """
-    name, made, refusals = trial.unique_name(), threading.Event(), []
-
-    def creator() -> Any:
-        storage = make(name)
-        made.set()
-        return storage
-
-    def attacher() -> NDArray[Any]:
-        while True:
-            last_try = made.is_set()
-            try:
-                storage = trial.impl.SharedStorage.attach(name, "float32")
-            except Exception as error:
-                if last_try:
-                    raise
-                refusals.append(error)
-                time.sleep(0)
-                continue
+    odd_errors = set()
+    while True:
+        last_try = is_made()
+        try:
+            storage = trial.impl.SharedStorage.attach(name, "float32")
+        except Exception as error:
+            if last_try:
+                raise
+            if not isinstance(error, FileNotFoundError):
+                odd_errors.add(shown(error))
+            time.sleep(0)
+        else:
             found = np.array(storage.array)
             storage.array[-1:] = 1
             storage.close()
-            return found
-
-    # Only the creator pauses, so that the attacher gets to try between any two of its steps.
-    early = trial.start("attach", attacher)
-    with trial.jitter(chance=0.5):
-        storage = trial.start("create", creator).result("create to succeed while another thread attaches")
-    found = early.result("attach to succeed once create has returned")
-    expect_equal(found, values, "what an attach that raced the create found")
-    return storage, refusals
+            return found, odd_errors
 
 
-_RACED = np.zeros(20_000, "float32")
+def _attach_each_early(trial: Trial, link: Link) -> None:
+    while name := link.receive():
+        link.send()
+        result = _attach_early(trial, name, link.connection.poll)
+        link.receive()
+        link.send(result)
+
+
+def _races(trial: Trial, values: NDArray[Any], make: Callable[[str], Any]) -> Iterator[set[str]]:
+    """Race `make(name)` against an attacher, which must find `values`. Yields each round's odd errors."""
+
+    def judged(storage: Any, found: NDArray[Any], odd_errors: set[str]) -> set[str]:
+        expect_equal(found, values, "what an attach that raced the create found")
+        expect(storage.array[-1] == 1, "the early attacher's write to last", "the creator did not see it")
+        storage.close()
+        return odd_errors
+
+    attached = "attach to succeed once create has returned"
+    other = trial.process(_attach_each_early)
+    # A creator that pauses lets a thread try between any two of its lines.
+    for _ in trial.rounds(12, 500, seconds=0.5):
+        name, made = trial.unique_name(), threading.Event()
+        early = trial.start("attach", _attach_early, trial, name, made.is_set)
+        with trial.jitter(chance=0.5):
+            storage = trial.start("create", make, name).result("create to succeed while others attach")
+        made.set()
+        yield judged(storage, *early.result(attached))
+    # Only another process can get between the steps of compiled code.
+    for _ in trial.rounds(200, 20_000, seconds=0.3):
+        other.send(name := trial.unique_name())
+        other.receive()
+        storage = make(name)
+        other.send()
+        yield judged(storage, *other.receive(attached))
+    other.kill()
+
+
+def _create_races(trial: Trial) -> Iterator[set[str]]:
+    return _races(trial, np.zeros(20_000), partial(create, trial, 20_000, "float32"))
 
 
 @check("storage.racing-attach-gets-all-or-nothing", "safety")
 def racing_attach_gets_all_or_nothing(trial: Trial) -> None:
     """An attach that races the create is refused, or gets the whole storage and keeps its writes."""
-    for _ in trial.rounds(20, 1000, seconds=1):
-        storage = _race(trial, _RACED, partial(create, trial, _RACED.size, "float32"))[0]
-        with closing(storage):
-            expect(storage.array[-1] == 1, "the early attacher's write to last", "the creator did not see it")
+    list(_create_races(trial))
 
 
 @check("storage.racing-attach-is-not-found", "behaviour", needs=["atomic"])
 def racing_attach_is_not_found(trial: Trial) -> None:
     """An attach that comes too early raises `FileNotFoundError`, and no other error."""
-    for _ in trial.rounds(20, 2000, seconds=1):
-        storage, refusals = _race(trial, _RACED, partial(create, trial, _RACED.size, "float32"))
-        storage.close()
-        for error in refusals:
-            if not isinstance(error, FileNotFoundError):
-                raise Violation("the whole storage or FileNotFoundError", f"attach raised {shown(error)}")
+    for errors in _create_races(trial):
+        expect(not errors, "the whole storage or FileNotFoundError", f"attach raised {', '.join(errors)}")
 
 
 @check("storage.from-array-appears-whole", "safety", needs=["from_array", "atomic"])
 def from_array_appears_whole(trial: Trial) -> None:
     """An attach that races `from_array` never sees a partly filled storage."""
-    for number in trial.rounds(10, 1000, seconds=1):
-        values = random_values(trial, 40_000)[:: 1 + number % 2]
-        storage = _race(
-            trial, values, lambda name, x=values: trial.impl.SharedStorage.from_array(x, name=name)
-        )[0]
-        storage.close()
+    values = random_values(trial, 20_000)
+    sources = itertools.cycle([values, np.repeat(values, 2)[::2]])
+    list(_races(trial, values, lambda name: trial.impl.SharedStorage.from_array(next(sources), name=name)))

@@ -1,0 +1,15 @@
+"""The creator's close empties the file, to give the memory back at once."""
+
+import os
+
+from minimal import storage as minimal
+
+CAUGHT_BY = ["storage.memory-outlives-creator"]
+
+
+class SharedStorage(minimal.SharedStorage):
+    @staticmethod
+    def remove(path, creator):
+        if os.getpid() == creator:
+            os.truncate(path, 0)
+            os.unlink(path)

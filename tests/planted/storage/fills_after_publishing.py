@@ -1,0 +1,14 @@
+"""from_array creates the storage, name and all, and then copies into it."""
+
+import tensorbaton as tb
+
+CAPABILITIES = {"storage.from_array", "storage.atomic"}
+CAUGHT_BY = ["storage.from-array-appears-whole"]
+
+
+class SharedStorage(tb.SharedStorage):
+    @classmethod
+    def from_array(cls, array, name=None):
+        storage = cls.create(array.shape, array.dtype, name)
+        storage.array[...] = array
+        return storage

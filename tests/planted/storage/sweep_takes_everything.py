@@ -1,0 +1,28 @@
+"""Sweep removes every file, without asking whose it is or whether it is held."""
+
+import os
+from pathlib import Path
+
+import tensorbaton as tb
+
+CAPABILITIES = {"storage.auto_remove", "storage.sweep"}
+CAUGHT_BY = [
+    "storage.sweep-spares-the-living",
+    "storage.sweep-spares-foreign-files",
+    "storage.churn-survives-kills",
+]
+
+SharedStorage = tb.SharedStorage
+
+
+def sweep():
+    # Confined to the names of the check that runs it, which the folder for its output is named after.
+    check = Path(os.readlink("/proc/self/fd/1")).parent.name
+    doomed = [
+        path
+        for path in Path("/dev/shm").glob(f"{check}-*")
+        if check.startswith("tb-check-") and path.is_file()
+    ]
+    for path in doomed:
+        path.unlink(missing_ok=True)
+    return [path.name for path in doomed]

@@ -1,0 +1,12 @@
+"""Sweep trusts a count of holders, which a killed one never lowers."""
+
+import tensorbaton as tb
+
+CAPABILITIES = {"storage.auto_remove", "storage.sweep", "storage.transfer"}
+CAUGHT_BY = ["storage.sweep-removes-orphans", "storage.unreceived-storage-is-removed"]
+
+SharedStorage = tb.SharedStorage
+
+
+def sweep():
+    return []
