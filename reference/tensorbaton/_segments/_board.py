@@ -86,10 +86,10 @@ class Board:
         if WEAK_ORDER:
             fence()
         if not self._one_slot:
-            older = sorted(((each, old) for old, each in enumerate(self._versions) if each), reverse=True)
+            older = [(each, old) for old, each in enumerate(self._versions) if each and old != slot]
             self._versions[slot] = version
             used_by_all = min(reader.used[self.rank] for reader in readers)
-            for age, (old_version, old) in enumerate(older, 1):
+            for age, (old_version, old) in enumerate(sorted(older, reverse=True), 1):
                 if age >= self._kept or old_version <= used_by_all or self.rounds[old] == round_:
                     self._versions[old] = 0
         self.words[LATEST] = version

@@ -94,13 +94,14 @@ class Group:
         transport: str,
     ) -> Self:
         with contextlib.ExitStack() as on_failure:
-            # The relay starts first, as it also completes this rank's MPI sends while the rank waits.
             relay = Relay(comm, remote, deadline.timeout) if remote else None
             links = dict(relay.links) if relay else {}
-            if relay:
-                on_failure.callback(relay.hang_up)
+            wake_relay = relay.bell.ring if relay else lambda: None
+            on_failure.callback(wake_relay)
+            for link in links.values():
+                on_failure.enter_context(link)
             links |= meet(label, name, rank, size, set(range(size)) - remote - {rank}, deadline)
-            peers = Peers(links, relay.bell.ring if relay else lambda: None)
+            peers = Peers(links, wake_relay)
             on_failure.callback(peers.close)
             # Once all have stopped listening, the name is free for another group.
             peers.exchange(label, "join", "join", deadline)

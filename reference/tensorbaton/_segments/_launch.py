@@ -6,7 +6,7 @@ import os
 import pickle
 import signal
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from .._deadline import Deadline
@@ -106,6 +106,16 @@ def _interrupt_once(*_: object) -> None:
     raise KeyboardInterrupt
 
 
+@contextlib.contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Ctrl-C in the middle of a fork would be swallowed, or would lose track of the child."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _run_rank(
     fn: Callable[..., Any],
     args: tuple[Any, ...],
@@ -118,6 +128,7 @@ def _run_rank(
         return
     try:
         signal.signal(signal.SIGINT, _interrupt_once)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         with Group.join(*seat) as group:
             result = fn(group, *args)
         pipe.send(result)
@@ -142,7 +153,7 @@ def _start_ranks(
             pipe, far_end = context.Pipe(duplex=False)
             pipes.append(pipe)
             arguments = fn, args, (name, rank, ranks, deadline.timeout), os.getpid(), far_end
-            with far_end:
+            with far_end, _interrupts_held():
                 processes.append(context.Process(target=_run_rank, args=arguments, name=f"rank {rank}"))
                 processes[-1].start()
         results = _collect(processes, pipes, deadline)
@@ -167,11 +178,12 @@ def _collect(processes: list[Any], pipes: list[Any], deadline: Deadline) -> list
             if not pipe.poll() and not ended:
                 continue
             del running[rank]
-            try:
-                results[rank] = pipe.recv() if pipe.poll() else errors.append(_death(processes[rank], rank))
-            except (EOFError, OSError):
+            with contextlib.suppress(EOFError, OSError):
+                if pipe.poll():
+                    results[rank] = pipe.recv()
+            if rank not in results:
                 errors.append(_death(processes[rank], rank))
-            if isinstance(results.get(rank), _Failure):
+            elif isinstance(results[rank], _Failure):
                 errors.append(results[rank].exception())
         if not grace and (errors or deadline.expired()):
             grace = Deadline(_GRACE_SECONDS)  # a rank's own error says more than the one made up here

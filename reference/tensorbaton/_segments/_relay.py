@@ -165,14 +165,12 @@ class Relay:
             self._streams[rank].routes[serial] = _Route(plan, own, mirror)
         return mirrors
 
-    def hang_up(self) -> None:
+    def finish(self) -> None:
         """Deliver what has been pushed, and end. This needs the other ranks' relays, not the ranks."""
         for link in self.links.values():
-            link.close()
+            with contextlib.suppress(OSError):  # the group may have closed it
+                link.shutdown(socket.SHUT_RDWR)
         self.bell.ring()
-
-    def finish(self) -> None:
-        self.hang_up()
         try:
             self._thread.join(self._timeout)
             late = self._thread.is_alive()

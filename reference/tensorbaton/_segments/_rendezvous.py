@@ -67,6 +67,10 @@ class _Meeting:
             self.links[other].close()
         self.links[other] = link
 
+    def give_up(self) -> None:
+        for link in (*self.links.values(), *self.unanswered):
+            link.close()
+
     def step(self, listener: socket.socket, seconds: float) -> None:
         self.call_lower_ranks()
         ready = readable([listener, *self.unanswered], seconds)
@@ -89,7 +93,7 @@ def meet(
     """A connected socket for each of `others`."""
     meeting = _Meeting(name, rank, size, others)
     with _new_socket() as listener, contextlib.ExitStack() as on_failure:
-        on_failure.callback(lambda: [link.close() for link in (*meeting.links.values(), *meeting.unanswered)])
+        on_failure.callback(meeting.give_up)
         try:
             listener.bind(address(name, rank))
         except OSError as error:

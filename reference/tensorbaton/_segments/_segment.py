@@ -5,7 +5,7 @@ import math
 import numbers
 import threading
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +21,10 @@ from ._slices import average_together
 if TYPE_CHECKING:
     from ._group import Group
 
+# The version that a push gives it, and its slot, offset and data. It is unpushed while the board shows an
+# older version, so Ctrl-C cannot leave the two at odds. A plain tuple, for speed.
+_Store: TypeAlias = tuple[int, int, int, Array]
+
 
 class Segment:
     """Made by `Group.add_segment`. A `timeout` of `None` is the group's."""
@@ -29,10 +33,8 @@ class Segment:
         self.name, self.device = name, plan.device
         self._group, self._plan, self._edges = group, plan, edges
         self._lock: threading.RLock = edges.lock  # guards all below
-        self._stored: tuple[int, int, Array] | None = None  # the last store's slot, offset and data
-        self._unpushed = False
+        self._stored: _Store | None = None
         self._filling = False
-        self._version = 0
         self._round = 0  # under `notify`, how many reduces have used messages
         self._sliced = plan.slice_size and edges.one_host and plan.ranks >= _tuning.SLICE_MIN_RANKS
 
@@ -67,8 +69,8 @@ class Segment:
         self._edges.require_open()
         with self._lock:
             message = self._begin_store(offset, source.size, timeout)
-            copy(source, message[2] if source.ndim == 1 else message[2].reshape(source.shape), weight)
-            self._stored, self._unpushed = message, True
+            copy(source, message[3] if source.ndim == 1 else message[3].reshape(source.shape), weight)
+            self._stored = message
 
     @contextlib.contextmanager
     def storing(
@@ -80,15 +82,15 @@ class Segment:
         self._edges.require_open()
         with self._lock:
             message = self._begin_store(offset, count, timeout)
-            buffer = message[2].view()
+            buffer = message[3].view()
             self._filling = True
             try:
                 yield buffer
             finally:
                 self._filling = buffer.flags.writeable = False
-            self._stored, self._unpushed = message, True
+            self._stored = message
 
-    def _begin_store(self, offset: int, count: int, timeout: float | None) -> tuple[int, int, Array]:
+    def _begin_store(self, offset: int, count: int, timeout: float | None) -> _Store:
         plan, edges = self._plan, self._edges
         if type(offset) is not int or offset < 0:
             offset = whole_number(offset, "offset")
@@ -99,12 +101,13 @@ class Segment:
         self._await(self._unacknowledged, "reduce the last message", timeout)
         slot = edges.own.free_slot(edges.receivers)
         buffer = edges.own.buffers.writable(slot)
-        self._stored, self._unpushed = None, False
-        return slot, offset, buffer if count == plan.size else buffer[:count]
+        self._stored = None
+        return edges.own.words[LATEST] + 1, slot, offset, buffer if count == plan.size else buffer[:count]
 
     def _unacknowledged(self) -> list[Board]:
-        rank, version = self._plan.rank, self._version if self._plan.acknowledged else 0
-        return [board for board in self._edges.receivers if board.used[rank] < version]
+        own = self._edges.own
+        version = own.words[LATEST] if self._plan.acknowledged else 0
+        return [board for board in self._edges.receivers if board.used[own.rank] < version]
 
     def _silent(self) -> list[Board]:
         used = self._edges.own.used
@@ -123,12 +126,10 @@ class Segment:
         edges = self._edges
         edges.require_open()
         with self._lock:
-            if not self._unpushed or self._stored is None:
+            if self._stored is None or self._stored[0] == edges.own.words[LATEST]:
                 return 0
-            slot, offset, data = self._stored
-            self._unpushed = False
-            self._version += 1
-            edges.own.publish(slot, self._version, self._round, offset, len(data), edges.receivers)
+            version, slot, offset, data = self._stored
+            edges.own.publish(slot, version, self._round, offset, len(data), edges.receivers)
             return data.nbytes * edges.count_live_receivers()
 
     def reduce(
@@ -149,7 +150,7 @@ class Segment:
                     data = sender.buffers.slots[slot][: sender.counts[slot]]
                     parts.append((sender.rank, sender.offsets[slot], data))
             if plan.reduce == "avg_all" and self._stored is not None:
-                parts.append((plan.rank, self._stored[1], self._stored[2]))
+                parts.append((plan.rank, self._stored[2], self._stored[3]))
                 parts.sort()  # all ranks add in the same order, and so agree to the last bit
             if not parts:
                 return 0, 0, None
@@ -165,20 +166,16 @@ class Segment:
                 raise ValueError(
                     f"out has {len(flat)} elements, but the messages of {edges.label} have {count}"
                 )
-            if (
-                self._sliced
-                and self._same_inputs_everywhere(taken[0][1])
-                and flat.nbytes >= _tuning.SLICE_MIN_BYTES
-            ):
-                average_together(own, edges.senders, self._version, inputs, flat)
+            if self._sliced and flat.nbytes >= _tuning.SLICE_MIN_BYTES and self._all_hold(taken[0][1]):
+                average_together(own, edges.senders, taken[0][1], inputs, flat)
             else:
                 combine(inputs, 1 if plan.reduce == "sum_received" else len(inputs), flat)
             self._consume(taken)
             return len(taken), offset, out
 
-    def _same_inputs_everywhere(self, version: int) -> bool:
+    def _all_hold(self, version: int) -> bool:
         """Whether this rank's own store is the very message that the others got for this round."""
-        return version == self._version and self._stored is not None and not self._unpushed
+        return self._stored is not None and version == self._stored[0] == self._edges.own.words[LATEST]
 
     def _consume(self, taken: list[tuple[Board, int]]) -> None:
         for sender, version in taken:
@@ -205,7 +202,7 @@ class Segment:
         if self._edges.is_open():
             with self._lock:
                 self._edges.leave()
-                self._stored, self._unpushed = None, False
+                self._stored = None
                 self._group._segments.pop(self._plan.number, None)
 
     def __enter__(self) -> Self:
