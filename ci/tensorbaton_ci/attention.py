@@ -19,6 +19,7 @@ class Kind(StrEnum):
     SLOWER = "slower"
     FAILURE = "failure"
     NO_LONGER_RUN = "no longer run"
+    NOTICE = "notice"
     OFF_TARGET = "off target"
     UNCONFIRMED = "maybe slower"
 
@@ -45,7 +46,7 @@ def needing_attention(overview: Overview) -> list[Item]:
     for series in overview.series:
         where = f" On {series.key.machine}." if several_machines else ""
         # A case that was timed once and then dropped has no row or chart to point at.
-        about = None if series.runs_absent and len(series.medians) == 1 else series
+        about = None if series.commits_absent and len(series.medians) == 1 else series
         items += (
             Item(kind, series.key.id, text + where, series.key.subject, series.latest.group, about)
             for kind, text in _of_timings(series)
@@ -57,6 +58,7 @@ def _of_checks(column: Column) -> Iterator[Item]:
     subject = column.run.subject
     if column.run.error:
         yield Item(Kind.BROKEN, "", column.run.error, subject)
+    yield from (Item(Kind.NOTICE, "", notice, subject) for notice in column.run.notices)
     for cell in column.cells.values():
         check = cell.check
         status = f"{check.status.capitalize()}{f', {cell.change}' if cell.change else ''}."
@@ -76,8 +78,8 @@ def _of_timings(series: Series) -> Iterator[tuple[Kind, str]]:
     oldest_recent = len(series.runs) - RECENT_RUNS
     if series.positions[-1] < oldest_recent:
         return
-    if series.runs_absent:
-        if series.runs_absent == 1:
+    if series.commits_absent:
+        if series.commits_absent == 1:
             yield Kind.NO_LONGER_RUN, "Not in the newest run. If it was renamed, an alias keeps its history."
         return
     for step in series.standing_slowdowns:

@@ -66,7 +66,7 @@ class Overview:
     @cached_property
     def current(self) -> list[Series]:
         """The series that are still being timed."""
-        return [series for series in self.series if not series.runs_absent]
+        return [series for series in self.series if not series.commits_absent]
 
 
 def read_overview(paths: Iterable[Path]) -> Overview:

@@ -1,7 +1,9 @@
 """Turns stored files into runs. What is wrong with a file is a `FormatError` that names it."""
 
+import fnmatch
 import json
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,10 +30,13 @@ def read_run(path: Path) -> Run:
 
 
 def run_files(paths: Iterable[Path]) -> Iterator[Path]:
-    """Each file, and the JSON files at any depth of each folder."""
+    """Each file, and the JSON files at any depth of each folder, except hidden ones."""
     for path in paths:
         if path.is_dir():
-            yield from sorted(file for file in path.rglob("[!.]*.json") if file.is_file())
+            # Not `rglob`, which raises when another job removes its hidden scratch folder.
+            for folder, inner, names in os.walk(path):
+                inner[:] = sorted(name for name in inner if name[0] != ".")
+                yield from (Path(folder, name) for name in sorted(fnmatch.filter(names, "[!.]*.json")))
         else:
             yield path
 
@@ -83,6 +88,7 @@ def _check_run(document: Document, path: Path, time: datetime) -> CheckRun:
         transport=_field(document, "transport", str, ""),
         seed=None if document.get("seed") is None else _field(document, "seed", int),
         error=_field(document, "error", str, "" if checks else "no check ran"),
+        notices=[str(notice) for notice in _field(document, "notices", list, [])],
         checks=checks,
     )
 

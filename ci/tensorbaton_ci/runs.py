@@ -34,6 +34,7 @@ class CheckRun:
     transport: str
     seed: int | None
     error: str
+    notices: Sequence[str]
     checks: Sequence[Check]
 
     @property

@@ -19,9 +19,9 @@ def export(
     bencher_v1: Annotated[Path | None, typer.Option(help="Write Bencher Metric Format 1 here.")] = None,
 ) -> None:
     """Write the newest results in the formats that CI systems and benchmark trackers read."""
-    from tensorbaton_ci.files import write_text
     from tensorbaton_ci.output import summary, trackers
     from tensorbaton_ci.overview import read_overview
+    from tensorbaton_conformance.harness.files import write_atomically
 
     formats = [
         (junit, summary.as_junit),
@@ -40,4 +40,4 @@ def export(
             raise ValueError(f"{path} is an input, and would be overwritten")
     overview = read_overview(paths)
     for path, text in [(path, render(overview)) for path, render in wanted]:
-        write_text(path, text)
+        write_atomically(path, text)

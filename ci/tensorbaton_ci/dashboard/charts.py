@@ -103,11 +103,10 @@ def _curve(curve: Curve) -> dict[str, Any]:
     for number, ((subject, rest), points) in enumerate(curve.lines.items()):
         cases = sorted(points.items())
         label = ", ".join(filter(None, [subject if len(curve.subjects) > 1 or not rest else "", rest]))
-        line = {"subject": subject, "colour": number}
+        line = {"subject": subject, "colour": number, "label": without_tags(label or curve.name)}
         lines.append(
             line
             | {
-                "name": without_tags(label or curve.name),
                 "kind": "own",
                 "x": [x for x, _ in cases],
                 "median": [case.median for _, case in cases],
@@ -123,7 +122,7 @@ def _curve(curve: Curve) -> dict[str, Any]:
             for ratio in case.ratios:
                 others[ratio.against, ratio.kind][x] = ratio.seconds
         for (against, kind), seconds in others.items():
-            name = without_tags(f"{against} ({label})" if len(curve.lines) > 1 else against)
+            name = without_tags(against)
             dashing = "limit" if kind == "limit" else "peer"
             lines.append(
                 line | {"name": name, "kind": dashing, "x": [*seconds], "median": [*seconds.values()]}

@@ -12,11 +12,11 @@ import jinja2
 
 from tensorbaton_ci.attention import needing_attention
 from tensorbaton_ci.dashboard import charts
-from tensorbaton_ci.files import write_whole
 from tensorbaton_ci.history.series import Series
 from tensorbaton_ci.output import text
 from tensorbaton_ci.overview import Cell, Overview, read_overview
 from tensorbaton_ci.runs import Check
+from tensorbaton_conformance.harness.files import write_atomically
 from tensorbaton_conformance.harness.results import Status
 
 # Each status has a shape of its own, so that colour is never the only sign.
@@ -35,7 +35,7 @@ _RATIO_REACH = 32
 def write_report(paths: Sequence[Path], out: Path) -> Path:
     """Writes `out/index.html` from run files and folders of them, and returns its path."""
     page = out / "index.html"
-    write_whole(page, _render(read_overview(paths)).encode())
+    write_atomically(page, _render(read_overview(paths)))
     return page
 
 
@@ -49,7 +49,7 @@ def _render(overview: Overview) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     helpers = [text.byte_count, text.change, text.counted, text.duration, text.figure, text.rate]
-    helpers += [charts.sparkline, anchor, ratio_position]
+    helpers += [text.printable, charts.sparkline, anchor, ratio_position]
     environment.filters.update({helper.__name__: helper for helper in helpers})
 
     curves = charts.scaling_curves(overview.current)
@@ -81,7 +81,7 @@ def _rules_by_contract(overview: Overview) -> dict[str, dict[str, Check]]:
 
 def _urgency(series: Series) -> tuple[bool, int, int]:
     newest_slowdown = max((series.positions[step.index] for step in series.standing_slowdowns), default=-1)
-    return series.runs_absent > 0, -newest_slowdown, -bool(series.steps)
+    return series.commits_absent > 0, -newest_slowdown, -bool(series.steps)
 
 
 def anchor(target: Cell | Check | Series | charts.Curve, section: str = "") -> str:

@@ -29,8 +29,8 @@ class Series:
     latest: Case
     threshold: float
     steps: Sequence[Step]
-    # How many later runs timed the case's neighbours but not the case.
-    runs_absent: int
+    # At how many later commits the case's neighbours were timed, and the case was not.
+    commits_absent: int
 
     def run(self, index: int) -> BenchRun:
         return self.runs[self.positions[index]]
@@ -85,9 +85,10 @@ class Collector:
         runs = [self._runs[number] for number in numbers]
         position_of = {number: position for position, number in enumerate(numbers)}
 
-        # A run may cover only one contract or rank count; a case is absent only beside its like.
+        # A run may cover one contract, test file or rank count; a case is absent only beside its like.
         def cohort(key: Key) -> tuple[object, ...]:
-            return key.machine, key.subject, key.ranks, self._latest[key][1].group
+            file, colons, _ = key.id.partition("::")
+            return key.machine, key.subject, key.ranks, self._latest[key][1].group, colons and file
 
         cohort_runs: defaultdict[tuple[object, ...], set[int]] = defaultdict(set)
         for key, by_run in self._medians.items():
@@ -99,7 +100,8 @@ class Collector:
             medians = [by_run[numbers[position]] for position in positions]
             latest = self._latest[key][1]
             threshold = self._policy.threshold(key.id, latest.contended)
-            absent = sum(position_of[number] > positions[-1] for number in cohort_runs[cohort(key)])
+            later = (position_of[n] for n in cohort_runs[cohort(key)] if position_of[n] > positions[-1])
+            absent = len({runs[at].commit or at for at in later} - {runs[positions[-1]].commit})
             steps = find_steps(medians, threshold / 2)
             series.append(Series(key, runs, positions, medians, latest, threshold, steps, absent))
         return runs, series

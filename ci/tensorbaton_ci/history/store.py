@@ -9,9 +9,9 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from tensorbaton_ci.files import write_whole
 from tensorbaton_ci.reading import Document, parse_run, read_document, run_files
 from tensorbaton_ci.runs import BenchRun, Run
+from tensorbaton_conformance.harness.files import write_atomically
 
 
 def record_name(run: Run) -> str:
@@ -40,14 +40,14 @@ def record(paths: Iterable[Path], history: Path) -> list[tuple[Path, bool]]:
     places = [(place, not place.exists()) for place in contents]
     for place, is_new in places:
         if is_new:
-            write_whole(place, contents[place])
+            write_atomically(place, contents[place])
     return places
 
 
-def _slimmed(document: Document, run: Run) -> bytes:
+def _slimmed(document: Document, run: Run) -> str:
     # Single rounds are most of a file's bytes, and nothing that reads a history uses them.
     for entry in document.get("benchmarks", ()):
         entry["stats"].pop("data", None)
     # A file without a time is dated by the file system, which a copy would not keep.
     document["datetime"] = document.get("datetime") or run.time.isoformat()
-    return json.dumps(document, separators=(",", ":")).encode()
+    return json.dumps(document, separators=(",", ":"))

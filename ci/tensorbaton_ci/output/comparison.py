@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tensorbaton_ci.files import write_text
 from tensorbaton_ci.output import junit
 from tensorbaton_ci.output.text import change, counted, duration, markdown_table, markdown_text, printable
 from tensorbaton_ci.verdicts import CaseComparison, Comparison, Verdict
+from tensorbaton_conformance.harness.files import write_atomically
 
 _HEADER = ("case", "verdict", "old", "new", "change", "interval", "threshold")
 _STYLES = {
@@ -27,9 +27,9 @@ def publish(comparison: Comparison, markdown: Path | None = None, junit: Path | 
     """Prints the comparison, and writes the files that were asked for."""
     show(comparison, Console())
     if markdown:
-        write_text(markdown, as_markdown(comparison))
+        write_atomically(markdown, as_markdown(comparison))
     if junit:
-        write_text(junit, as_junit(comparison))
+        write_atomically(junit, as_junit(comparison))
 
 
 def summary(comparison: Comparison) -> str:

@@ -37,11 +37,12 @@ function layout(xaxis, yaxis, rest) {
 function trendFigure({ timeline, seconds, steps }) {
   const runs = data.timelines[timeline].map((position) => data.runs[position]);
   const [good, bad, ink] = ["good", "bad", "ink"].map(themeColour);
+  const crowded = seconds.length > innerWidth / 8;
   const points = {
     y: seconds,
     text: runs.map((run) => `${run.commit || "no commit"}${run.dirty ? " with changes" : ""}<br>${run.time}`),
-    mode: seconds.length > 150 ? "markers" : "lines+markers",
-    marker: { color: good, size: seconds.length > 150 ? 3.5 : 6 },
+    mode: crowded ? "markers" : "lines+markers",
+    marker: { color: good, size: crowded ? 3.5 : 6 },
     line: { color: good, width: 1 },
     hovertemplate: "<b>%{y:.3~s}s</b><br>%{text}<extra></extra>",
   };
@@ -76,14 +77,16 @@ function curveFigure({ axis, lines }) {
     return {
       x: line.x,
       y: line[measure],
-      name: line.name,
-      text: line.x.map((x) => `${line.name}<br>${axis} ${x.toLocaleString("en")}`),
+      name: own ? line.label : line.name,
+      text: line.x.map((x) => `${own ? "" : `${line.name}<br>`}${line.label}<br>${axis} ${x.toLocaleString("en")}`),
       mode: "lines+markers",
       line: { color, dash: DASHES[line.kind], width: own ? 2.2 : 1.2 },
       marker: { size: own ? 8 : 4, symbol: line.x.map((_, at) => symbol + (line.oversubscribed?.[at] ? "-open" : "")) },
       hovertemplate: `<b>%{y:.3~s}${unit}</b><br>%{text}<extra></extra>`,
-      legendgroup: line.colour,
-      showlegend: own || shown.length <= 6,
+      // Every line has its peers, but the legend names each peer once.
+      legendgroup: own ? line.colour : `beside ${line.name}`,
+      legendrank: own ? 1 : 2,
+      showlegend: own || line === shown.find((other) => other.name === line.name),
     };
   });
   const spansDecades = (values) => Math.min(...values) > 0 && Math.max(...values) >= 20 * Math.min(...values);

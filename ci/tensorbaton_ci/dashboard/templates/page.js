@@ -3,7 +3,7 @@
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const entries = all("[data-text]").map((element) => ({
   element,
-  text: JSON.parse(element.dataset.text).toLowerCase(),
+  text: element.dataset.text.toLowerCase(),
   subjects: JSON.parse(element.dataset.subjects),
 }));
 

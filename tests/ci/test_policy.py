@@ -1,0 +1,74 @@
+import tomllib
+
+import pytest
+
+from tensorbaton_ci.policy import Policy
+from tensorbaton_ci.verdicts import Estimate, Verdict
+
+
+def policy(toml):
+    return Policy.from_settings(tomllib.loads(toml))
+
+
+def test_the_longest_matching_pattern_sets_the_threshold():
+    rules = policy("""
+        threshold = "5%"
+        [thresholds]
+        "segments.*" = 0.3
+        "segments.round[size=1,*]" = "150%"
+        staging.put = 0.25
+        test_parse = 0.4
+    """)
+    assert rules.threshold("engine.push") == 0.05
+    assert rules.threshold("engine.push", contended=True) == 0.2
+    assert rules.threshold("segments.round[size=10,ranks=2]") == 0.3
+    assert rules.threshold("segments.round[size=1,ranks=2]") == 1.5
+    assert rules.threshold("staging.put[size=1]") == 0.25
+    assert rules.threshold("staging.put-get") == 0.05
+    assert rules.threshold("tests/test_x.py::test_parse[big]") == 0.4
+
+
+def test_aliases_follow_chains_and_keep_parameters():
+    rules = policy('[aliases]\n"a.one" = "a.two"\n"a.two" = "a.three"\ntest_old = "test_new"')
+    assert rules.current_name("a.one[size=1]") == "a.three[size=1]"
+    assert rules.current_name("t.py::test_old[1]") == "t.py::test_new[1]"
+    assert rules.current_name("a.other") == "a.other"
+
+
+def test_a_rename_never_displaces_another_case():
+    rules = policy('[aliases]\na = "c"\nb = "c"')
+    assert rules.renamed({"a": 1, "c": 2}) == {"a": 1, "c": 2}
+    assert rules.renamed({"a": 1, "b": 2}) == {"c": 1, "b": 2}
+
+
+@pytest.mark.parametrize(
+    ("toml", "cause"),
+    [
+        ("threshold = 10", 'percentage such as "15%"'),
+        ("threshold = -0.1", "threshold is -0.1"),
+        ("threshold = nan", "threshold is nan"),
+        ("thresholds = 0.1", "must be a table"),
+        ('[thresholds]\na = "lots"', "'a' is 'lots'"),
+        ("[aliases]\na = 1", "as a string"),
+        ('[aliases]\na = "b"\nb = "a"', "circle: a -> b -> a"),
+        ('[aliases]\na = "a[1]"', "circle"),
+    ],
+)
+def test_bad_settings_name_the_cause(toml, cause):
+    with pytest.raises(ValueError, match=cause):
+        policy(toml)
+
+
+@pytest.mark.parametrize(
+    ("estimate", "verdict"),
+    [
+        (Estimate(1.15, 1.05, 1.25), Verdict.SLOWER),
+        (Estimate(1.15, 0.99, 1.25), Verdict.NOISY),
+        (Estimate(1.08, 1.07, 1.09), Verdict.SAME),
+        (Estimate(1.0, 0.5, 2.0), Verdict.NOISY),
+        (Estimate(0.8, 0.7, 0.9), Verdict.FASTER),
+        (Estimate(0.8, 0.6, 1.1), Verdict.NOISY),
+    ],
+)
+def test_verdicts(estimate, verdict):
+    assert estimate.verdict(0.1) is verdict
