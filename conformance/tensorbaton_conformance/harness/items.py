@@ -1,7 +1,6 @@
 """Checks as ordinary pytest items."""
 
 import dataclasses
-from collections.abc import Callable
 
 import pytest
 
@@ -9,11 +8,12 @@ from tensorbaton import FormatError
 from tensorbaton._device import as_device, require_memory
 
 from ..contracts import CONTRACTS
+from ..ranks.plugin import crews_of
 from .implementations import BrokenImplementation, did_you_mean
 from .options import Options, matches
 from .recorder import RECORD, Courier
 from .registry import Check, load_checks
-from .results import Outcome, Status
+from .results import Status
 from .suite import Suite
 
 _SUITE = pytest.StashKey[Suite | str]()
@@ -27,16 +27,14 @@ def selected_checks(config: pytest.Config) -> list[Check]:
     return [one for one in checks if not only or any(matches(one.id, wanted) for wanted in only)]
 
 
-def run_as_test(
-    request: pytest.FixtureRequest, check: Check, execute: Callable[[Check], Outcome] | None = None
-) -> None:
+def run_as_test(request: pytest.FixtureRequest, check: Check) -> None:
     """Run a check, hand its result to the recorder, and end the pytest item to match."""
     suite = _suite(request.session)
     if isinstance(suite, str):
         request.node.stash[RECORD] = {"broken": suite}
         request.session.shouldstop = suite
         pytest.skip("the run is broken")
-    result = suite.run(check, execute)
+    result = suite.run(check)
     request.node.stash[RECORD] = {
         "result": {**dataclasses.asdict(result), "status": result.status.value},
         "version": suite.description.version,
@@ -57,7 +55,7 @@ def _suite(session: pytest.Session) -> Suite | str:
         config.pluginmanager.register(Courier(), "tensorbaton-courier")
         try:
             _validate(config)
-            suite = config.stash[_SUITE] = Suite(Options.of(config), config.option.tb_known)
+            suite = config.stash[_SUITE] = Suite(Options.of(config), config.option.tb_known, crews_of(config))
         except (BrokenImplementation, FormatError, OSError, RuntimeError, ValueError) as error:
             config.stash[_SUITE] = str(error)
         else:

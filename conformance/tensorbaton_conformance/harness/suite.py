@@ -3,9 +3,10 @@
 import shlex
 import textwrap
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from ..ranks.crews import Crews
 from .host import Host
 from .known_failures import KnownFailure, default_path, read_known
 from .options import Options
@@ -16,8 +17,9 @@ from .results import Outcome, Result, Status, Verdict
 class Suite:
     """The suite pointed at one implementation. Raises `BrokenImplementation` or `FormatError` when made."""
 
-    def __init__(self, options: Options, known_path: Path | None = None) -> None:
+    def __init__(self, options: Options, known_path: Path | None = None, crews: Crews | None = None) -> None:
         self.options = options
+        self._crews = crews or Crews()
         self._host = Host(options)
         self.description = self._host.description
         self.known_path = known_path or (self.description.file and default_path(self.description.file))
@@ -33,12 +35,12 @@ class Suite:
             raise
 
     def close(self) -> None:
+        self._crews.dismiss()
         self._host.close()
 
-    def run(self, check: Check, execute: Callable[[Check], Outcome] | None = None) -> Result:
-        """`execute` stands in for the child process, for checks that run on the ranks of a launcher."""
+    def run(self, check: Check) -> Result:
         began = time.monotonic()
-        outcome = self._obstacle(check, execute) or self._outcome(check, execute)
+        outcome = self._obstacle(check) or self._outcome(check)
         status, detail = outcome.status, outcome.seen
         if status.is_failure:
             detail = self._explained(check, outcome)
@@ -52,34 +54,49 @@ class Suite:
             rule=check.rule,
             upstream=check.upstream,
             needs=sorted(check.needs),
-            transport=self.description.transport(self.options.transport) if check.ranks else None,
+            transport=self._transport(check),
             detail=detail,
             seconds=round(time.monotonic() - began, 3),
         )
+
+    def _transport(self, check: Check) -> str | None:
+        if not check.ranks:
+            return None
+        if "segments.join" in check.needs:
+            return "shm"
+        launched = self._crews.given and "segments.from_mpi" in self.description.capabilities
+        return self.description.transport(self.options.transport or ("mpi" if launched else None))
+
+    def _execute(self, check: Check) -> Outcome:
+        transport = self._transport(check)
+        # Checks of `join` alone kill ranks, which no launcher would put up with.
+        if transport == "mpi" or (transport and self._crews.given and "segments.join" not in check.needs):
+            from ..ranks.checks import run_on_crews
+
+            return run_on_crews(check, self.options, transport, self._crews)
+        return self._host.run(check)
 
     def _unsupported(self, check: Check) -> str | None:
         if check.contract not in self.description.contracts:
             return f"the {check.contract} contract is not offered"
         needs = set(check.needs)
         if check.ranks:
-            over_mpi = self.description.transport(self.options.transport) == "mpi"
-            needs.add("segments.from_mpi" if over_mpi else "segments.join")
+            needs.add("segments.from_mpi" if self._transport(check) == "mpi" else "segments.join")
         missing = needs - self.description.capabilities
         return f"needs {', '.join(sorted(missing))}" if missing else None
 
-    def _obstacle(self, check: Check, execute: Callable[[Check], Outcome] | None) -> Outcome | None:
+    def _obstacle(self, check: Check) -> Outcome | None:
         if reason := self._unsupported(check):
             return Outcome(Status.UNSUPPORTED, seen=reason)
-        for basic in self.selected:
-            if check.rests_on(basic) and not self._obstacle(basic, execute):
-                if self._outcome(basic, execute if basic.ranks else None).status.is_failure:
-                    return Outcome(Status.NOT_RUN, seen=f"it rests on {basic.id}, which does not pass")
+        for basic in filter(check.rests_on, self.selected):
+            if not self._obstacle(basic) and self._outcome(basic).status.is_failure:
+                return Outcome(Status.NOT_RUN, seen=f"it rests on {basic.id}, which does not pass")
         return None
 
-    def _outcome(self, check: Check, execute: Callable[[Check], Outcome] | None) -> Outcome:
+    def _outcome(self, check: Check) -> Outcome:
         if check.id not in self._outcomes:
             try:
-                self._outcomes[check.id] = (execute or self._host.run)(check)
+                self._outcomes[check.id] = self._execute(check)
             except Verdict as verdict:  # the check took the host with it
                 self._outcomes[check.id] = verdict.outcome
                 self._host.close()
@@ -91,7 +108,7 @@ class Suite:
         command = ["tensorbaton", "check", "--impl", options.implementation, "--only", check.id]
         command += ["--seed", str(options.seed), *(["--full"] if options.full else [])]
         command += ["--device", options.device] if options.device != "cpu" else []
-        command += ["--transport", options.transport] if options.transport else []
+        command += ["--transport", "mpi"] if self._transport(check) == "mpi" else []
         fields = {"Rule": check.rule, "Expected": outcome.expected, "Seen": outcome.seen}
         fields["Rerun"] = shlex.join(command)
         lines = [

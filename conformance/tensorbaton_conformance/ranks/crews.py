@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from . import launcher
-from .crew import Crew
+from .crew import SHUTDOWN_SECONDS, Crew
 from .starting import Collection, SpawnedCrew
 
 
@@ -37,7 +37,7 @@ class Crews:
         elif not crew.usable:
             crew.freeze()
 
-    def dismiss(self, within: float) -> str:
+    def dismiss(self, within: float = SHUTDOWN_SECONDS) -> str:
         """Ends the ranks started so far. Says what went wrong with their shutdown, if anything."""
         try:
             return "\n\n".join(

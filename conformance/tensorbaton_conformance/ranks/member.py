@@ -21,6 +21,7 @@ class Member:
         self.control = wire.bounded_connection(links[Channel.CONTROL])
         self.stacks = links[Channel.STACKS]
         self.lifeline = links[Channel.LIFELINE]
+        self._dump = b""
         self.pid, self._files_at_start = self.control.recv()
 
     def tell(self, message: Any) -> None:
@@ -45,12 +46,21 @@ class Member:
                     if not self.gone():
                         os.kill(self.pid, number)
 
+    def take_stacks(self) -> bool:
+        """Reads what has come, so that a rank does not block in mid-crash. False at the end of the file."""
+        try:
+            part = self.stacks.recv(1 << 16)
+        except OSError:
+            return False
+        self._dump += part
+        return bool(part)
+
     def read_stacks(self, within: float) -> str:
-        text = b""
-        with contextlib.suppress(OSError):
-            while readable(self.stacks, 0.1 if text else within) and (part := self.stacks.recv(1 << 16)):
-                text += part
-        return _own_frames(text.decode(errors="replace"))
+        # A signal handler cannot say when it is done, so a pause ends the text.
+        while readable(self.stacks, within) and self.take_stacks():
+            within = 0.2
+        dump, self._dump = self._dump, b""
+        return _own_frames(dump.decode(errors="replace"))
 
     def read_output(self) -> str:
         """What pytest has captured in a rank that will never report it."""

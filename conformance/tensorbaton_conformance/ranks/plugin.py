@@ -4,9 +4,12 @@ import io
 import os
 import sys
 from collections.abc import Generator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
+
+if TYPE_CHECKING:
+    from .crews import Crews
 
 _FIXTURES = {"comm", "group", "tb_rank"}
 _HELP = (
@@ -51,6 +54,11 @@ def _marker(node: pytest.Item) -> pytest.Mark | None:
         if all(one.func.__module__.startswith("tensorbaton_") for one in info.name2fixturedefs.get(name, ())):
             return marker
     return None
+
+
+def crews_of(config: pytest.Config) -> "Crews | None":
+    """Where tests marked `ranks(once=True)` find ranks. `None` in a run without rank tests."""
+    return getattr(config.pluginmanager.get_plugin(REPORTER), "crews", None)
 
 
 def _activate(config: pytest.Config) -> None:

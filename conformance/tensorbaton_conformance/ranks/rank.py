@@ -23,6 +23,7 @@ _STACKS_SIGNAL = signal.SIGRTMIN + 7  # one that libraries and tests are unlikel
 # A freed communicator's identity is used again, and with it whatever its test left unreceived. So they
 # are kept, up to half of the 2,048 that MPICH can have.
 _COMMUNICATORS_KEPT = 1000
+_used_communicators: "collections.deque[Intracomm]" = collections.deque()
 
 
 class Abandoned(BaseException):
@@ -46,8 +47,15 @@ class Rank:
     def open_group(self, kind: Any, transport: str, **settings: Any) -> Any:
         """A new group of an implementation's `Group` class. Every rank makes the same calls."""
         if transport == "mpi":
-            return kind.from_mpi(self.comm, **settings)
+            # A communicator of its own: what one group leaves unfinished must not reach the next.
+            return kind.from_mpi(self.own_comm(), **settings)
         return kind.join(f"{self.name}-{next(self._groups)}", self.rank, self.size, **settings)
+
+    def own_comm(self) -> "Intracomm":
+        """Collective: a duplicate of `comm`, which the harness frees long after the job."""
+        assert self.comm is not None
+        _used_communicators.append(self.comm.Dup())
+        return _used_communicators[-1]
 
     def gather(self, value: Any) -> list[Any]:
         """Every rank's value, on every rank."""
@@ -102,7 +110,6 @@ class Server:
     def __init__(self, invitation: wire.Invitation, rank: int, world: "Intracomm | None") -> None:
         self._rank = rank
         self._world = world
-        self._used: collections.deque[Intracomm] = collections.deque()
         # Bare descriptors stay open until the process is gone, which is after MPI has shut down.
         control, self._stacks, self._lifeline = (link.detach() for link in wire.connect(invitation, rank))
         self._control = Connection(control)
@@ -143,19 +150,20 @@ class Server:
             return
         from mpi4py import MPI
 
-        while len(self._used) > _COMMUNICATORS_KEPT:
-            self._used.popleft().Free()
+        while len(_used_communicators) > _COMMUNICATORS_KEPT:
+            if oldest := _used_communicators.popleft():  # unless its test has freed it
+                oldest.Free()
         everyone = self._world.Get_group()
         members = everyone.Incl(range(size))
         comm = self._world.Create_group(members)
         members.Free()
         everyone.Free()
-        self._used.append(comm)
+        _used_communicators.append(comm)
         real_world = MPI.COMM_WORLD
         if size == self._world.size:
             # Code that asks for COMM_WORLD must not meet what an earlier test left there either.
-            self._used.append(comm.Dup())
-            vars(MPI)["COMM_WORLD"] = self._used[-1]
+            _used_communicators.append(comm.Dup())
+            vars(MPI)["COMM_WORLD"] = _used_communicators[-1]
         try:
             yield comm
         finally:

@@ -62,12 +62,12 @@ class Reporter:
             return True
         if transport or "group" not in names or self._config.option.tb_impl == "reference":
             return False
-        return "segments.join" not in self._capabilities()
+        from ..harness.implementations import BrokenImplementation, describe
 
-    def _capabilities(self) -> frozenset[str]:
-        from ..harness.items import description_of
-
-        return description_of(self._config).capabilities
+        try:
+            return describe(self._config.option.tb_impl).transport(None) == "mpi"
+        except BrokenImplementation as error:
+            raise ValueError(str(error)) from None
 
     def _obstacle(self, size: int, mpi: bool) -> str | None:
         given = self.crews.given

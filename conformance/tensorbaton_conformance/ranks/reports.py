@@ -1,6 +1,7 @@
 """Merges the ranks' reports of a test into the one report per phase that pytest expects."""
 
 import builtins
+import re
 import warnings
 from typing import Any, Literal
 
@@ -77,14 +78,15 @@ def _merge(item: pytest.Item, when: _Phase, reports: _Reports) -> pytest.TestRep
 def _name_ranks(merged: pytest.TestReport, first: int, failures: _Reports) -> None:
     by_text: dict[str, list[int]] = {}
     for rank, report in failures:
-        by_text.setdefault(report.longreprtext, []).append(rank)
+        # Addresses of objects differ between ranks that fail in the same way.
+        by_text.setdefault(re.sub(r" at 0x[0-9a-f]+", "", report.longreprtext), []).append(rank)
     (_, alike), *others = by_text.items()
     crash: Any = getattr(merged.longrepr, "reprcrash", None)
     if crash is None:
         merged.longrepr = f"{_ranks(alike)}: {merged.longreprtext}"
     else:
         crash.message = f"{_ranks(alike)}: {crash.message}"
-        add_failure(merged, f"that was {_ranks(alike)}", f"rank {first} failed first")
+        add_failure(merged, f"that was {_ranks(alike)}", f"The first to fail was rank {first}.")
     for text, ranks in others:
         add_failure(merged, f"{_ranks(ranks)} failed too", text)
 

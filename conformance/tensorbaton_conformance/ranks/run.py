@@ -12,7 +12,6 @@ import psutil
 from ..harness.activity import sleep_marks
 from .member import Member, stacks_of
 
-_GRACE_SECONDS = 3.0  # after one rank has failed, for the others to finish by themselves
 _LOOK_INTERVAL = 0.25
 
 State = Literal["running", "done", "raised", "abandoned", "stuck", "died", "stopped"]
@@ -52,6 +51,8 @@ class Limits:
     timeout: float
     silence: float = math.inf
     stall: float = math.inf
+    grace: float = 3.0
+    """After one rank has failed, for the others to finish by themselves."""
 
 
 class Run:
@@ -66,16 +67,18 @@ class Run:
         self._outcome = Outcome([Ending(rank) for rank in range(len(members))])
         self._board: dict[Hashable, Any] = {}
         self._waiting: dict[int, list[Hashable]] = {}
-        self._end = 0.0
+        self._departed: set[int] = set()
+        self._end = self._grace = 0.0
 
     def to_the_end(self, order: tuple[Any, ...], limits: Limits) -> Outcome:
         outcome = self._outcome
-        self._end = time.monotonic() + limits.timeout
+        self._end, self._grace = time.monotonic() + limits.timeout, limits.grace
         for member in self._members:
             # epoll lists events in the order they came, which tells the rank that died from those
             # that the launcher killed a moment later.
             self._selector.register(member.lifeline, selectors.EVENT_READ, (self._bury, member))
             self._selector.register(member.control, selectors.EVENT_READ, (self._listen, member))
+            self._selector.register(member.stacks, selectors.EVENT_READ, (self._take_stacks, member))
             member.tell(order)
         hang = self._follow(limits)
         stuck = [self._members[each.rank] for each in outcome.having("running")]
@@ -140,11 +143,17 @@ class Run:
             case ("dying",):
                 ending.state = "done"
                 self._selector.unregister(member.lifeline)
+                self._how_it_died(member)  # reaps it: a zombie looks alive to some implementations
+                self._departed.add(member.rank)
             case ("abandoned",):
                 ending.state = "abandoned"
             case ("raised", text):
                 ending.state, ending.text = "raised", f"rank {member.rank} raised:\n{text}"
                 self._fail(member.rank)
+
+    def _take_stacks(self, member: Member) -> None:
+        if not member.take_stacks():
+            self._selector.unregister(member.stacks)
 
     def _bury(self, member: Member) -> None:
         while member.control in self._selector.get_map() and member.control.poll():
@@ -163,12 +172,15 @@ class Run:
 
     def _fail(self, rank: int) -> None:
         self._outcome.failed.append(rank)
-        self._end = min(self._end, time.monotonic() + _GRACE_SECONDS)
+        self._end = min(self._end, time.monotonic() + self._grace)
 
     def _release_waiters(self) -> None:
         for rank, keys in list(self._waiting.items()):
-            if all(key in self._board for key in keys):
-                self._members[rank].tell([self._board[key] for key in self._waiting.pop(rank)])
+            # A gather's keys end in the rank that gives the value.
+            if all(
+                key in self._board or (isinstance(key, tuple) and key[-1] in self._departed) for key in keys
+            ):
+                self._members[rank].tell([self._board.get(key) for key in self._waiting.pop(rank)])
         hopeless = all(each.rank in self._waiting for each in self._outcome.having("running"))
         if hopeless or self._outcome.failed:
             while self._waiting:

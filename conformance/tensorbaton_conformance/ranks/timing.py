@@ -36,7 +36,7 @@ def is_benchmark_fixture(value: object) -> bool:
 
 
 def synchronise(benchmark: Any, rank: Rank, group: Any) -> None:
-    line_up = getattr(group, "barrier", rank.meet) if rank.comm is None else rank.comm.Dup().Barrier
+    line_up = getattr(group, "barrier", rank.meet) if rank.comm is None else rank.own_comm().Barrier
     make_runner, calibrate, precision = (
         benchmark._make_runner,
         benchmark._calibrate_timer,
