@@ -10,6 +10,7 @@ Attrs: TypeAlias = SimpleNamespace
 
 REQUIRED: Any = object()
 _LARGEST = 2**31 - 1
+_MOST_ITEMS = 32
 _TRAINING_HINTS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage")
 
 
@@ -17,6 +18,7 @@ class Attribute(NamedTuple):
     parse: Callable[[str], Any]  # raises ValueError or KeyError
     expects: str
     default: Any
+    choices: tuple[str, ...] = ()
 
 
 def is_annotation(key: str) -> bool:
@@ -51,11 +53,12 @@ def flag(default: bool | None = False) -> Attribute:
 
 def off(default: bool | None = False) -> Attribute:
     """A flag that asks for something unsupported when it is set."""
-    return Attribute(lambda text: {"false": False, "0": False}[text.lower()], "False", default)
+    return Attribute(lambda text: {"false": False, "0": False}[text.lower()], "False", default, ("False",))
 
 
 def choice(*options: str, default: str | None = REQUIRED, remedy: str = "") -> Attribute:
-    return Attribute({option: option for option in options}.__getitem__, ", ".join(options) + remedy, default)
+    parse = {option: option for option in options}.__getitem__
+    return Attribute(parse, ", ".join(options) + remedy, default, options)
 
 
 def number(default: float | None = REQUIRED) -> Attribute:
@@ -99,4 +102,6 @@ def _items(text: str) -> list[str]:
         text = text[1:-1].strip().removesuffix(",")
         if not text:
             return []
+    if text.count(",") >= _MOST_ITEMS:
+        raise ValueError(text)
     return [item.strip() for item in text.split(",")]

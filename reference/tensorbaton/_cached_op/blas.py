@@ -13,7 +13,10 @@ from typing import Any
 
 _PER_THREAD_LAYERS = ("openmp", "intel", "gnu")
 
-_lock = threading.Lock()  # guards the two below, and each change of a limit
+# Further callers wait. OpenBLAS has a fixed table of buffers, and ends the process when it is full.
+MAX_CALLERS = max(48, min(128, os.cpu_count() or 1))
+
+_changed = threading.Condition()  # guards the two below, and each change of a limit
 _callers: set[object] = set()
 _process_limits: dict[Any, int] = {}  # what the last caller to leave puts back
 
@@ -23,7 +26,8 @@ def single_threaded() -> Iterator[None]:
     caller = object()
     thread_limits: dict[Any, int] = {}
     try:
-        with _lock:
+        with _changed:
+            _changed.wait_for(lambda: len(_callers) < MAX_CALLERS)
             _callers.add(caller)
             for library in _libraries():
                 if (limit := library.get_num_threads() or 1) > 1:
@@ -32,8 +36,9 @@ def single_threaded() -> Iterator[None]:
                     _set_limit(library, 1)
         yield
     finally:
-        with _lock:
+        with _changed:
             _callers.discard(caller)
+            _changed.notify()
             _restore(thread_limits)
             if not _callers:
                 _restore(_process_limits)
@@ -62,9 +67,14 @@ def _restore(limits: dict[Any, int]) -> None:
 
 def _forget_callers() -> None:
     """Their threads do not exist in a forked child."""
+    global _changed
+    _changed = threading.Condition()
     _callers.clear()
     _restore(_process_limits)
-    _lock.release()
 
 
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_forget_callers)
+os.register_at_fork(
+    before=lambda: _changed.acquire(),
+    after_in_parent=lambda: _changed.release(),
+    after_in_child=_forget_callers,
+)

@@ -144,12 +144,19 @@ class CachedOp:
             raise self._named(error) from None
 
     def _run(self, plan: Plan, arrays: list[Array]) -> list[Array]:
+        if not plan.threads_blas:
+            return self._execute(plan, arrays)
+        with blas.single_threaded():
+            return self._execute(plan, arrays)
+
+    def _execute(self, plan: Plan, arrays: list[Array]) -> list[Array]:
         memory, binding = self._workspace(plan)
-        if plan.threads_blas:
-            with blas.single_threaded():
-                outputs = self._execute(binding, arrays)
-        else:
-            outputs = self._execute(binding, arrays)
+        with np.errstate(all="ignore"):  # as in MXNet, overflow gives infinity and no warning
+            for view, array in zip(binding.inputs, arrays, strict=True):
+                self._backend.write(view, array)
+            for call in binding.calls:
+                call()
+        outputs = list(map(self._backend.read, binding.outputs))
         small = plan.nbytes <= tuning.SMALL_WORKSPACE_BYTES
         if (small or self.static_alloc) and not self._closed:
             self._idle.append((memory, binding if small or self.static_shape else None))
@@ -168,11 +175,3 @@ class CachedOp:
             del memory, binding  # before its replacement is allocated
         memory = self._backend.allocate(plan.nbytes)
         return memory, plan.bind(self._backend, memory)
-
-    def _execute(self, binding: Binding, arrays: list[Array]) -> list[Array]:
-        with np.errstate(all="ignore"):  # as in MXNet, overflow gives infinity and no warning
-            for view, array in zip(binding.inputs, arrays, strict=True):
-                self._backend.write(view, array)
-            for call in binding.calls:
-                call()
-        return list(map(self._backend.read, binding.outputs))

@@ -69,42 +69,38 @@ class Plan:
         if needed > MAX_BYTES:
             raise ValueError(f"a call would need {needed} bytes, and the limit is {MAX_BYTES}")
 
-        # Binding happens on every call without static_shape, so it only fills a table and indexes it.
-        self._views: list[tuple[int, Shape, Shape]] = []
-        self._constants: list[Array] = []
-        self._values: list[Any] = []
-        places: dict[object, tuple[list[Any], int]] = {}
-
-        def place(operand: Any) -> object:
-            if isinstance(operand, View):
-                operand = key = (operand.block.offset + operand.offset, operand.shape, operand.strides)
-                table: list[Any] = self._views
-            else:
-                key, table = id(operand), self._constants if isinstance(operand, np.ndarray) else self._values
-            if key not in places:
-                places[key] = table, len(table)
-                table.append(operand)
-            return key
-
-        groups = [inputs, outputs, *((*step.args, *step.keywords.values()) for step in steps)]
-        keys = [[place(operand) for operand in group] for group in groups]
-        starts = {id(self._views): 0, id(self._constants): len(self._views)}
-        starts[id(self._values)] = len(self._views) + len(self._constants)
-        position = {key: starts[id(table)] + index for key, (table, index) in places.items()}
-        self._inputs, self._outputs, *operands = ([position[key] for key in group] for group in keys)
+        # Without static_shape every call binds, so binding only fills a table of operands and indexes it.
+        self._table: list[Any] = []  # None where a view goes
+        self._views: dict[tuple[int, Shape, Shape], int] = {}
+        self._constants: list[int] = []
+        self._inputs, self._outputs = list(map(self._enter, inputs)), list(map(self._enter, outputs))
         self._steps = [
             (
-                step.function,
-                used[: len(step.args)],
-                list(zip(step.keywords, used[len(step.args) :], strict=True)),
+                function,
+                list(map(self._enter, args)),
+                [(key, self._enter(value)) for key, value in keywords.items()],
             )
-            for step, used in zip(steps, operands, strict=True)
+            for function, args, keywords in steps
         ]
 
+    def _enter(self, operand: object) -> int:
+        index = len(self._table)
+        if isinstance(operand, View):
+            place = (operand.block.offset + operand.offset, operand.shape, operand.strides)
+            if self._views.setdefault(place, index) != index:
+                return self._views[place]
+            operand = None
+        elif isinstance(operand, np.ndarray):
+            self._constants.append(index)
+        self._table.append(operand)
+        return index
+
     def bind(self, backend: Backend, memory: Array) -> Binding:
-        table = [backend.view(memory, *view) for view in self._views]
-        table += map(backend.constant, self._constants)
-        table += self._values
+        table = self._table.copy()
+        for place, index in self._views.items():
+            table[index] = backend.view(memory, *place)
+        for index in self._constants:
+            table[index] = backend.constant(table[index])
         operand = table.__getitem__
         calls: list[Callable[[], object]] = [
             functools.partial(

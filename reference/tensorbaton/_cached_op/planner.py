@@ -37,7 +37,7 @@ def is_constant(array: Array) -> bool:
 def _memory_of(array: Any) -> _Untouched | None:
     while array is not None and not isinstance(array, _Untouched):
         array = getattr(array, "base", None)
-    return array  # type: ignore[no-any-return]
+    return array
 
 
 class Planner:
@@ -126,7 +126,7 @@ class Planner:
     def matmul(self, left: Array, right: Array, out: Array | None = None) -> Array:
         if out is None:
             out = self.empty((*left.shape[:-1], right.shape[-1]))
-        self._threads_blas |= tuning.blas_may_use_threads(*left.shape[-2:], right.shape[-1])
+        self._threads_blas |= tuning.blas_may_use_threads(left.shape[-2], left.shape[-1], right.shape[-1])
         self.call(np.matmul, left, right, out=out)
         return out
 

@@ -14,7 +14,7 @@ from . import blas, tuning
 from .attributes import Attrs
 from .backend import FLOAT, Array, Shape
 from .graph import Graph
-from .kernels import arithmetic, convolution, normalisation
+from .kernels import arithmetic, convolution, expect, normalisation
 from .node import VARIABLE, Entry, Node, reachable
 from .plan import Plan
 from .planner import Planner, constant
@@ -85,6 +85,9 @@ class Program:
         for planner.node, operation in self._operations.items():
             try:
                 result = operation.kernel(planner, operation.attrs, *(values[e] for e in operation.inputs))
+                for output, array in enumerate(result if isinstance(result, list) else [result]):
+                    expect.rank(array, 1)
+                    values[planner.node, output] = array
             except (ValueError, MemoryError) as error:
                 node = self._nodes[planner.node]
                 seen = (
@@ -94,8 +97,6 @@ class Program:
                 raise ValueError(
                     f"{node}: {error}. Its inputs are {', '.join(seen)}; the call's are {', '.join(given)}"
                 ) from None
-            for output, array in enumerate(result if isinstance(result, list) else [result]):
-                values[planner.node, output] = array
         return planner.finish(inputs, [values[head] for head in self._heads])
 
     def _fold_batch_norms(self) -> None:
@@ -128,8 +129,9 @@ class Program:
             raise ValueError(f"{self._role(name)} is not an array: {error}") from None
         if array.dtype.kind != "f":
             raise TypeError(f"{self._role(name)} is {array.dtype}: expected float32, float16 or float64")
-        if not array.size:
-            raise ValueError(f"{self._role(name)} has shape {array.shape}: expected at least one element")
+        if not array.size or array.ndim > expect.MAX_AXES:
+            expected = f"at least one element, and at most {expect.MAX_AXES} axes"
+            raise ValueError(f"{self._role(name)} has shape {array.shape}: expected {expected}")
         return array if array.ndim else array.reshape(1)
 
     def _check_names(self, given: dict[str, Any]) -> None:

@@ -64,7 +64,9 @@ def _graph(document: object) -> tuple[list[Node], list[Entry]]:
     if not heads:
         raise ValueError("'heads' is empty, so the graph has no output")
     for index, node in enumerate(nodes[:]):
-        if node.op == "BatchNorm" and len(node.inputs) == 3:  # before 0.9 the statistics were not listed
+        if (
+            node.op.endswith("BatchNorm") and len(node.inputs) == 3
+        ):  # before 0.9 the statistics were not listed
             nodes[index] = node._replace(inputs=(*node.inputs, (len(nodes), 0), (len(nodes) + 1, 0)))
             nodes += [Node(VARIABLE, f"{node.name}_moving_{part}", {}, ()) for part in ("mean", "var")]
     return reachable(nodes, heads)

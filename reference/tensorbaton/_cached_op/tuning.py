@@ -17,18 +17,17 @@ PLANS_KEPT = 32  # per op and its clones
 SMALL_WORKSPACE_BYTES = 256 * 1024  # kept bound under every flag: binding would cost more than running
 
 
-def winograd_tile(images: int, height: int, width: int, channels: int, filters: int) -> int | None:
-    """The m of F(m, 3) for a 3x3 convolution with this output, or None to multiply patches directly.
+def winograd_tile(output: tuple[int, ...], channels: int) -> int | None:
+    """The m (2, 4 or 6) of F(m, 3) for a 3x3 convolution with this output, or None to multiply patches.
 
     A larger tile saves more arithmetic but has larger weights to stream, which takes many tiles to repay.
     """
+    images, height, width, filters = output
     if min(channels, filters) < 32:  # the transforms would cost more than the products save
         return None
     for tile, fewest in ((4, 32), (2, 16)):
-        if (
-            min(height, width) >= tile
-            and images * math.ceil(height / tile) * math.ceil(width / tile) >= fewest
-        ):
+        tiles = images * math.ceil(height / tile) * math.ceil(width / tile)
+        if min(height, width) >= tile and tiles >= fewest:
             return tile
     return None
 

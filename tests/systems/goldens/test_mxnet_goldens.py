@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tensorbaton as tb
+from tensorbaton_conformance.networks.recipe import make
 
 DATA = Path(__file__).resolve().parents[3].parent / "shared" / "data" / "mxnet"
 
@@ -17,7 +17,6 @@ def read(name):
     return json.loads((DATA / name).read_text())
 
 
-make = runpy.run_path(str(DATA / "recipe.py"))["make"]
 MODELS = sorted(path.name.removesuffix(".shapes.json") for path in DATA.glob("*.shapes.json"))
 PARAMS_FILES = read("params.expected.json")
 

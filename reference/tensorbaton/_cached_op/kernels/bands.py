@@ -4,10 +4,12 @@ import itertools
 import math
 from collections.abc import Iterator
 
+from ..backend import Shape
 
-def bands(images: int, rows: int, row_size: int, band_size: int) -> Iterator[tuple[slice, slice]]:
-    """(images, rows) of about `band_size` positions each: several whole images, or some rows of one."""
-    image_size = rows * row_size
+
+def bands(grid: Shape, band_size: int) -> Iterator[tuple[slice, slice]]:
+    """(images, rows) of about `band_size` positions of `grid` each: several images, or some rows of one."""
+    images, rows, image_size = grid[0], grid[1], math.prod(grid[1:])
     image_parts = math.ceil(images / max(1, band_size // image_size))
     row_parts = min(rows, max(1, round(image_size / band_size)))
     return itertools.product(_evenly(images, image_parts), _evenly(rows, row_parts))

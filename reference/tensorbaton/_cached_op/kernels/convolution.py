@@ -29,11 +29,8 @@ def settle_deconvolution(a: Attrs) -> None:
 def convolution(plan: Planner, a: Attrs, x: Array, weight: Array, bias: Array | None = None) -> Array:
     image = _image(a, x, bias)
     channels = image.shape[-1]
-    if (
-        weight.shape[:1] + weight.shape[2:] == (a.num_filter, *a.kernel)
-        and weight.shape[1] * a.num_group != channels
-    ):
-        raise ValueError(f"expected data with {weight.shape[1] * a.num_group} channels, not {channels}")
+    if weight.ndim == x.ndim and (expected := weight.shape[1] * a.num_group) != channels:
+        raise ValueError(f"expected data with {expected} channels to go with the weight, not {channels}")
     expect.shape(weight, (a.num_filter, channels // a.num_group, *a.kernel), "a weight")
     room = [length + 2 * pad - span for length, pad, span in zip(x.shape[2:], a.pad, a.span, strict=True)]
     if min(room) < 0:
@@ -42,11 +39,8 @@ def convolution(plan: Planner, a: Attrs, x: Array, weight: Array, bias: Array | 
     out = plan.empty((len(x), *lengths, a.num_filter))
 
     plain_3x3 = (a.kernel, a.stride, a.dilate, a.num_group) == ((3, 3), (1, 1), (1, 1), 1)
-    if (
-        plain_3x3
-        and is_constant(weight)
-        and (tile := tuning.winograd_tile(*out.shape[:3], channels, a.num_filter))
-    ):
+    tile = tuning.winograd_tile(out.shape, channels) if plain_3x3 and is_constant(weight) else None
+    if tile:
         filters = plan.prepared(f"F({tile}, 3)", lambda w: winograd.transform(_by_tap(a, w), tile), weight)
         winograd.convolve(plan, image, filters, bias, a.pad, out)
     elif a.num_group == 1 and max(a.kernel) == 1 and max(a.pad) == 0:
@@ -74,7 +68,7 @@ def _by_tap(a: Attrs, weight: Array) -> Array:
 def _windows(plan: Planner, a: Attrs, image: Array) -> Array:
     """A view of (batch, *output position, channel, *position in the kernel)."""
     padded = plan.padded(image, [(0, 0), *((pad, pad) for pad in a.pad), (0, 0)])
-    windows = sliding_window_view(padded, a.span, axis=tuple(range(1, image.ndim - 1)))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, a.span, axis=tuple(range(1, image.ndim - 1)))
     return _every(windows, (1, *a.stride, 1, *a.dilate))
 
 
@@ -114,7 +108,7 @@ def _by_patches(plan: Planner, a: Attrs, image: Array, weight: Array, bias: Arra
     windows = np.moveaxis(_windows(plan, a, image), rank + 1, -1)
     windows = np.moveaxis(windows.reshape(*windows.shape[:-1], groups, -1), -2, 0)
     band_size = max(tuning.PATCH_BAND_ROWS, tuning.PATCH_BAND_BYTES // (groups * width * FLOAT.itemsize))
-    for band in bands(*out.shape[:2], math.prod(out.shape[2:-1]), band_size):
+    for band in bands(out.shape[:-1], band_size):
         source, target = windows[:, *band], out[band].reshape(-1, groups, a.num_filter // groups)
         patches = plan.empty((groups, len(target), width))
         plan.call(np.copyto, patches[..., : weight[0].size].reshape(source.shape), source)

@@ -3,13 +3,16 @@
 from ..attributes import Attrs
 from ..backend import Array, Shape
 
+MAX_AXES = 16
+MAX_LENGTH = 2**16  # of the things that planning walks along: windows, bins, resized sides, parts
+
 
 def shape(array: Array, expected: Shape, role: str) -> None:
     if array.shape != expected:
         raise ValueError(f"expected {role} of shape {expected}, not {array.shape}")
 
 
-def rank(x: Array, least: int, most: int = 32) -> None:
+def rank(x: Array, least: int, most: int = MAX_AXES) -> None:
     if not least <= x.ndim <= most:
         wanted = least if least == most else f"at least {least}" if x.ndim < least else f"at most {most}"
         raise ValueError(f"expected data with {wanted} axes, not shape {x.shape}")
@@ -27,6 +30,12 @@ def axes(positions: Shape, count: int) -> Shape:
     if len(set(found)) < len(found):
         raise ValueError(f"axes {positions} name an axis twice")
     return found
+
+
+def modest(**lengths: Shape) -> None:
+    for key, values in lengths.items():
+        if max(values, default=0) > MAX_LENGTH:
+            raise ValueError(f"{key} reaches {max(values)}, and the limit is {MAX_LENGTH}")
 
 
 def window(a: Attrs, **defaults: int) -> None:

@@ -53,7 +53,7 @@ def _over_root(plan: Planner, x: Array, squares: Array, eps: float) -> Array:
 
 
 def l2_normalization(plan: Planner, a: Attrs, x: Array) -> Array:
-    expect.rank(x, 2 if a.mode == "instance" else 3)
+    expect.rank(x, 1 if a.mode == "instance" else 3)
     axes = {"instance": range(1, x.ndim), "channel": range(1, 2), "spatial": range(2, x.ndim)}[a.mode]
     return _over_root(plan, x, plan.reduce(np.sum, plan.apply(np.square, x), axes), a.eps)
 
@@ -61,6 +61,7 @@ def l2_normalization(plan: Planner, a: Attrs, x: Array) -> Array:
 def settle_local_response(a: Attrs) -> None:
     if a.nsize % 2 == 0:
         raise ValueError(f"nsize={a.nsize} must be odd")
+    expect.modest(nsize=(a.nsize,))
 
 
 def local_response(plan: Planner, a: Attrs, x: Array) -> Array:

@@ -1,7 +1,5 @@
 """Pooling, one axis at a time: a k x k window takes 2k passes, and no padded copy."""
 
-import functools
-
 import numpy as np
 
 from ..attributes import Attrs
@@ -17,6 +15,7 @@ def settle_pooling(a: Attrs) -> None:
         expect.window(a, stride=1, pad=0)
         if min(a.kernel) < 1:
             raise ValueError(f"kernel={a.kernel} must be at least 1 along each axis")
+        expect.modest(kernel=a.kernel, pad=a.pad)
 
 
 def pooling(plan: Planner, a: Attrs, x: Array) -> Array:
@@ -28,7 +27,7 @@ def pooling(plan: Planner, a: Attrs, x: Array) -> Array:
         return plan.reduce(np.max if a.pool_type == "max" else np.sum, x, space)
 
     expect.rank(x, len(a.kernel) + 2, len(a.kernel) + 2)
-    counts = []
+    divisor = 1.0
     for axis, (kernel, stride, pad) in enumerate(zip(a.kernel, a.stride, a.pad, strict=True), 2):
         length = x.shape[axis]
         steps, rest = divmod(length + 2 * pad - kernel, stride)
@@ -39,19 +38,17 @@ def pooling(plan: Planner, a: Attrs, x: Array) -> Array:
         out = plan.empty(resized(x.shape, axis, windows), x)
         combine, nothing = (np.maximum, _LOWEST) if a.pool_type == "max" else (np.add, 0.0)
         x = slide(plan, combine, nothing, x, out, axis, kernel, stride, pad)
-        counted = (0, length) if a.count_include_pad is False else (-pad, length + pad)
-        counts.append((windows, kernel, stride, pad, counted))
-    if a.pool_type != "avg":
-        return x
-    divisors = functools.reduce(np.multiply.outer, [_window_sizes(*count) for count in counts])
-    if (divisors == divisors.flat[0]).all():
-        return plan.apply(np.divide, x, float(divisors.flat[0]))
-    return plan.apply(np.divide, x, constant(divisors))
-
-
-def _window_sizes(windows: int, kernel: int, stride: int, pad: int, counted: tuple[int, int]) -> Array:
-    starts = np.arange(windows) * stride - pad
-    return (np.clip(starts + kernel, *counted) - np.clip(starts, *counted)).astype(FLOAT)  # type: ignore[no-any-return]
+        if a.pool_type == "avg":
+            counted = (0, length) if a.count_include_pad is False else (-pad, length + pad)
+            starts = np.arange(windows) * stride - pad
+            sizes = np.maximum(np.clip(starts + kernel, *counted) - np.clip(starts, *counted), 1).astype(
+                FLOAT
+            )
+            if sizes.min() == sizes.max():
+                divisor *= float(sizes[0])
+            else:
+                x = plan.apply(np.divide, x, constant(sizes).reshape(resized((1,) * x.ndim, axis, windows)))
+    return x if divisor == 1 else plan.apply(np.divide, x, divisor)
 
 
 def slide(
@@ -68,7 +65,7 @@ def slide(
     """Fill `out` with `combine` over each window along `axis`; an empty window gives `nothing`."""
     length, windows = x.shape[axis], out.shape[axis]
     whole, partial = [], []  # per position in the kernel: inside the image for every window, or for some
-    for shift in _shifts(length, windows, kernel, stride, pad):
+    for shift in range(max(-pad, -(windows - 1) * stride), min(kernel - pad, length)):
         first, end = max(0, -(shift // stride)), min(windows, (length - 1 - shift) // stride + 1)
         source = along(x, axis, first * stride + shift, (end - 1) * stride + shift + 1, stride)
         if end - first == windows:
@@ -82,13 +79,6 @@ def slide(
     for target, source in [*((out, source) for source in whole[2:]), *partial]:
         plan.call(combine, target, source, out=target)
     return out
-
-
-def _shifts(length: int, windows: int, kernel: int, stride: int, pad: int) -> range:
-    shifts = range(max(-pad, -(windows - 1) * stride), min(kernel - pad, length))
-    if len(shifts) > 2**16:
-        raise ValueError(f"a window may be at most {2**16} long, not {kernel}")
-    return shifts
 
 
 def adaptive_average(plan: Planner, a: Attrs, x: Array) -> Array:
@@ -107,3 +97,4 @@ def adaptive_average(plan: Planner, a: Attrs, x: Array) -> Array:
 def settle_adaptive_average(a: Attrs) -> None:
     if len(a.output_size) > 2:
         raise ValueError(f"output_size={a.output_size} must have at most 2 lengths")
+    expect.modest(output_size=a.output_size)

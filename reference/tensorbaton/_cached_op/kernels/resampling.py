@@ -46,10 +46,10 @@ def _learned_upsampling(plan: Planner, a: Attrs, x: Array, weight: Array) -> Arr
 
 
 def settle_bilinear_resize(a: Attrs) -> None:
-    if a.mode == "odd_scale" and None in (a.scale_height, a.scale_width):
-        raise ValueError("mode=odd_scale needs scale_height and scale_width")
-    if any(scale is not None and not 0 < scale < 2**31 for scale in (a.scale_height, a.scale_width)):
-        raise ValueError("scale_height and scale_width must be positive")
+    scales = (a.scale_height, a.scale_width)
+    scaled = a.mode == "odd_scale" or scales != (None, None)
+    if scaled and not all(scale is not None and 0 < scale <= expect.MAX_LENGTH for scale in scales):
+        raise ValueError(f"scale_height and scale_width must both be above 0 and at most {expect.MAX_LENGTH}")
 
 
 def bilinear_resize(plan: Planner, a: Attrs, x: Array, *like: Array) -> Array:
@@ -74,9 +74,10 @@ def _new_length(mode: str, length: int, size: int, scale: float | None) -> int:
 
 
 def _interpolated(plan: Planner, x: Array, axis: int, length: int, align_corners: bool) -> Array:
+    expect.modest(size=(length,))
     low, high = (plan.empty(resized(x.shape, axis, length)) for _ in range(2))
     last, steps = x.shape[axis] - 1, np.arange(length)
-    if align_corners:
+    if align_corners or length == 1:
         positions = steps * (last / max(length - 1, 1))
     else:
         positions = np.maximum((steps + 0.5) * (x.shape[axis] / length) - 0.5, 0)

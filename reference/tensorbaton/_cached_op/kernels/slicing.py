@@ -11,8 +11,6 @@ from ..planner import Planner, along, resized
 from . import expect
 from .arithmetic import mismatch
 
-MAX_PARTS = 2**16
-
 
 def concat(plan: Planner, a: Attrs, *parts: Array) -> Array:
     return joined(plan, parts, expect.axis(a.dim, parts[0].ndim))
@@ -41,8 +39,7 @@ def joined(plan: Planner, parts: Sequence[Array], axis: int) -> Array:
 
 
 def settle_split(a: Attrs) -> None:
-    if a.num_outputs > MAX_PARTS:
-        raise ValueError(f"num_outputs={a.num_outputs} passes the limit of {MAX_PARTS}")
+    expect.modest(num_outputs=(a.num_outputs,))
 
 
 def split(plan: Planner, a: Attrs, x: Array) -> list[Array]:

@@ -46,7 +46,7 @@ def _transforms(tile: int) -> _Transforms:
 
 def transform(taps: Array, tile: int) -> Array:
     """From weights of (9, channels, filters) to ((tile + 2)^2, channels, filters)."""
-    return np.matmul(_transforms(tile).kernel, taps.reshape(9, -1)).reshape(-1, *taps.shape[1:])  # type: ignore[no-any-return]
+    return np.matmul(_transforms(tile).kernel, taps.reshape(9, -1)).reshape(-1, *taps.shape[1:])
 
 
 def convolve(plan: Planner, image: Array, filters: Array, bias: Array | None, pad: Shape, out: Array) -> None:
@@ -57,11 +57,11 @@ def convolve(plan: Planner, image: Array, filters: Array, bias: Array | None, pa
     transforms = _transforms(tile)
     widths = [(before, before + -length % tile) for before, length in zip(pad, out.shape[1:3], strict=True)]
     padded = plan.padded(image, [(0, 0), *widths, (0, 0)])
-    windows = sliding_window_view(padded, (side, side), axis=(1, 2))[:, ::tile, ::tile]  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, (side, side), axis=(1, 2))[:, ::tile, ::tile]
     band_size = max(
         tuning.WINOGRAD_BAND_TILES, tuning.WINOGRAD_BAND_BYTES // (points * channels * FLOAT.itemsize)
     )
-    for images, rows in bands(*windows.shape[:3], band_size):
+    for images, rows in bands(windows.shape[:3], band_size):
         band = windows[images, rows]
         patches = plan.reshape(band.transpose(4, 5, 0, 1, 2, 3), (points, -1))
         products = plan.matmul(plan.matmul(transforms.image, patches).reshape(points, -1, channels), filters)
