@@ -16,7 +16,7 @@ RANKS = CLASSES = 4
 HIDDEN = 48
 SHAPES = [(2, HIDDEN), (HIDDEN,), (HIDDEN, CLASSES), (CLASSES,)]
 SIZES = [int(np.prod(shape)) for shape in SHAPES]
-STEPS = 1200
+STEPS = 600
 BATCH = 32
 RATE = 0.1
 MOMENTUM = 0.9

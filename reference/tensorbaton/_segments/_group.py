@@ -187,12 +187,13 @@ class Group:
             offer.own.announce(LEFT, 1, list(offer.mirrors.values()))
         self._peers.tell(f"close {self._serial}")
 
-    def close(self) -> None:
+    def close(self, timeout: float | None = None) -> None:
         """Leave the group and its segments. What this rank has pushed is still delivered."""
-        was_open = not self._peers.closed
-        self._leave()
-        if self._relay and was_open:
-            self._relay.finish()
+        if not self._peers.closed:
+            deadline = self._deadline(timeout)
+            self._leave()
+            if self._relay:
+                self._relay.finish(deadline.timeout)
 
     def _leave(self) -> None:
         for segment in list(self._segments.values()):

@@ -107,13 +107,16 @@ def _interrupt_once(*_: object) -> None:
 
 
 @contextlib.contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Ctrl-C in the middle of a fork would be swallowed, or would lose track of the child."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+def _ready_to_fork(parent: Any) -> Iterator[None]:
+    # Ctrl-C in the middle of a fork would be swallowed, or would lose track of the child.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    # A daemon is refused children lest it orphan them, but ranks die with their parent.
+    daemon, parent.daemon = parent.daemon, False
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        parent.daemon = daemon
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _run_rank(
@@ -153,7 +156,7 @@ def _start_ranks(
             pipe, far_end = context.Pipe(duplex=False)
             pipes.append(pipe)
             arguments = fn, args, (name, rank, ranks, deadline.timeout), os.getpid(), far_end
-            with far_end, _interrupts_held():
+            with far_end, _ready_to_fork(multiprocessing.current_process()):
                 processes.append(context.Process(target=_run_rank, args=arguments, name=f"rank {rank}"))
                 processes[-1].start()
         results = _collect(processes, pipes, deadline)

@@ -63,6 +63,8 @@ class Plan:
         self.rank, self.ranks, self.device = rank, ranks, device
         self.number = whole_number(number, "a segment's number")
         self.size = whole_number(size, "a segment's size", least=1)
+        if dtype is None:  # which NumPy would take for float64
+            raise TypeError("a segment's dtype must be 'float32' or 'float64', not None")
         self.dtype = np.dtype(_one_of(str(np.dtype(dtype)), ("float32", "float64"), "a segment's dtype"))
         self.topology, self.send_to, graph = resolve(topology, rank, ranks)
         self.reduce = _one_of(reduce, _REDUCTIONS, "reduce")

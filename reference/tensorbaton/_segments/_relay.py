@@ -149,7 +149,7 @@ class Relay:
                 "leave mpi4py.rc.thread_level and MPI4PY_RC_THREAD_LEVEL at their default, 'multiple'"
             )
         self.bell = Bell.private()
-        self._comm, self._timeout = comm, timeout
+        self._comm, self.timeout_at_exit = comm, timeout
         self._streams = {rank: _Stream(comm, rank, self.bell) for rank in ranks}
         self.links = {rank: stream.near_end for rank, stream in self._streams.items()}
         self._stopped = False
@@ -165,20 +165,20 @@ class Relay:
             self._streams[rank].routes[serial] = _Route(plan, own, mirror)
         return mirrors
 
-    def finish(self) -> None:
+    def finish(self, timeout: float | None) -> None:
         """Deliver what has been pushed, and end. This needs the other ranks' relays, not the ranks."""
         for link in self.links.values():
             with contextlib.suppress(OSError):  # the group may have closed it
                 link.shutdown(socket.SHUT_RDWR)
         self.bell.ring()
         try:
-            self._thread.join(self._timeout)
+            self._thread.join(timeout)
             late = self._thread.is_alive()
         finally:
             self._stopped = True
             self._thread.join()
         if late:
-            raise TimeoutError(f"ranks on other hosts did not take the last messages in {self._timeout:g} s")
+            raise TimeoutError(f"ranks on other hosts did not take the last messages in {timeout:g} s")
 
     def _run(self) -> None:
         streams = list(self._streams.values())
@@ -222,7 +222,7 @@ class Relay:
 def _finish_before_mpi_does() -> None:
     def finish_all(*_: object) -> None:
         for relay in _running.copy():
-            relay.finish()
+            relay.finish(relay.timeout_at_exit)
 
     mpi = _mpi.library()
     atexit.register(finish_all)
