@@ -88,7 +88,7 @@ def histories_are_linearizable(trial: Trial) -> None:
     """Whatever threads push and wait for at once, one order of the pushes explains every run and wait."""
     waits = [Wait("a"), Wait("b"), Wait()]
     decided = 0
-    for _ in trial.rounds(12, 500, seconds=1):
+    for number in trial.rounds(20, 500, seconds=1):
         plans = [
             [
                 random_access(trial.rng, "ab") if trial.rng.random() < 0.75 else waits[trial.rng.integers(3)]
@@ -96,7 +96,8 @@ def histories_are_linearizable(trial: Trial) -> None:
             ]
             for _ in range(3)
         ]
-        with trial.jitter():
+        # Pauses slow the pushes down, so it is the rounds without them that build up a queue.
+        with trial.jitter(chance=0.2 if number % 2 else 0):
             history = _record(trial, plans)
         verdict = _judge(history)
         if verdict is histories.Verdict.ILLEGAL:
@@ -120,7 +121,7 @@ def _record(trial: Trial, plans: Sequence[Sequence[Access | Wait]]) -> histories
     unfinished: dict[str, Access] = {}
 
     def operate(name: str) -> None:
-        recorder.call("run", lambda _: time.sleep(0.001), name)
+        recorder.call("run", lambda _: time.sleep(0.003), name)
         unfinished.pop(name, None)
 
     def wait(letter: str) -> None:

@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import Trial, check, expect_close
 from ._rig import new_engine
@@ -20,9 +21,9 @@ def twenty_convolutions(trial: Trial) -> None:
         for shape in ((2, 4, 10, 10), (10, 4, 2, 2), (10,))
     )
     outputs = np.full((_THREADS, 2, 10, 9, 9), np.nan, np.float32)
-    windows = np.lib.stride_tricks.sliding_window_view(data, (2, 2), axis=(3, 4))  # type: ignore[call-overload]
+    windows = np.lib.stride_tricks.sliding_window_view(data, (2, 2), axis=(3, 4))
 
-    def convolve(index: int, into: np.ndarray) -> None:  # type: ignore[type-arg]
+    def convolve(index: int, into: NDArray[np.float32]) -> None:
         into[index] = (
             np.einsum("nchwij,fcij->nfhw", windows[index], weight[index]) + bias[index, :, None, None]
         )
