@@ -20,7 +20,7 @@ TIMED_OUT = Raised("TimeoutError")
 class State(NamedTuple):
     complete: Entries = ()  # oldest first
     incomplete: Entries = ()
-    in_hand: tuple[int, str] | None = None  # put past the bounds: the very next step must be its get
+    in_hand: Operation | None = None  # a put past the bounds: the very next step must be its get
 
     def nbytes(self) -> int:
         return sum(_nbytes(parts) for _, parts in self.complete + self.incomplete)
@@ -59,14 +59,14 @@ class StagingModel:
     def step(self, state: State, operation: Operation) -> list[State]:
         """`outcomes` for concurrent calls, which adds hand-overs, and timeouts at any moment."""
         name, args, result = operation.name, operation.args, operation.result
-        if state.in_hand:
-            collects = name == "get" and args == state.in_hand[:1] and result in (PENDING, state.in_hand)
-            return [state._replace(in_hand=None)] if collects else []
+        if put := state.in_hand:
+            collects = name == "get" and args == put.args[:1] and result in (PENDING, put.args)
+            return [state._replace(in_hand=None)] if collects and not put.precedes(operation) else []
         if result == TIMED_OUT:
             return [state]
         outcomes = self.outcomes(state, name, args)
         if not outcomes and name == "put" and len(args) == 2:
-            outcomes = [(None, state._replace(in_hand=args))]
+            outcomes = [(None, state._replace(in_hand=operation))]
         return [after for allowed, after in outcomes if result in (PENDING, allowed)]
 
     def _put(self, state: State, key: int, words: str, indices: Indices = None) -> Outcomes:

@@ -64,7 +64,8 @@ class Waiters:
 
     def wake_all(self) -> None:
         keyed = [read for reads in self.reads_of.values() for read in reads]
-        for call in (*self.puts, *self.keyless, *keyed):
+        calls: list[Call] = [*self.puts, *self.keyless, *keyed]
+        for call in calls:
             self.wake(call)
 
 

@@ -47,7 +47,8 @@ class WordMap:
         self.raw.put(key, arrays, **_given(indices, timeout))
 
     def get(self, key: int | None = None, indices: Indices = None, timeout: float | None = None) -> Entry:
-        found, arrays = self.raw.get(*([] if key is None else [key]), **_given(indices, timeout))
+        options = _given(indices, timeout)
+        found, arrays = self.raw.get(**options) if key is None else self.raw.get(key, **options)
         return int(found), _words(arrays)
 
     def peek(self, key: int, indices: Indices = None, timeout: float | None = None) -> str:

@@ -1,6 +1,8 @@
 """Closing a map: the end of the data, or a producer's failure."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from .. import Call, Trial, check, expect, expect_equal, expect_raises, shown
 from ._maps import WordMap, numbered, park_all
@@ -10,7 +12,7 @@ class _ProducerError(Exception):
     pass
 
 
-def _expect_raised(call: Call[object], expected: str) -> BaseException | None:
+def _expect_raised(call: Call[Any], expected: str) -> BaseException | None:
     error = call.wait(expected)
     expect(error, expected, f"it returned {shown(getattr(call, 'value', None))}")
     return error
@@ -36,7 +38,8 @@ def close_wakes_every_waiter(trial: Trial) -> None:
     """A close makes every waiting call raise, and a put that raises has stored nothing."""
     empty, full = WordMap(trial, capacity=1), WordMap(trial, capacity=1)
     full.put(1, "v1")
-    starts = [empty.start_get] * 3 + [partial(full.start_put, *entry) for entry in numbered([2, 3, 4])]
+    starts: list[Callable[[], Call[Any]]] = [empty.start_get] * 3
+    starts += [partial(full.start_put, *entry) for entry in numbered([2, 3, 4])]
     if trial.claims("keyed"):
         starts += [partial(full.start_get, 7), partial(trial.start, "peek(7)", empty.peek, 7)]
     calls = park_all(starts, "its map is empty, or full")

@@ -1,6 +1,7 @@
 """Hand-over: a waiting put and a waiting get of one key complete as one step."""
 
 from functools import partial
+from typing import Any
 
 from .. import Trial, check, expect_equal
 from ._maps import Entry, WordMap, expect_at_most, expect_entries, numbered, results
@@ -75,6 +76,9 @@ def reading_in_order_never_deadlocks(trial: Trial) -> None:
         staging, owners = WordMap(trial, capacity=2), trial.rng.integers(4, size=24)
         shares = [numbered(key for key in range(24) if owners[key] == producer) for producer in range(4)]
         with trial.jitter(chance=0.03):
-            calls = [partial(consume, staging), *(partial(staging.fill, share) for share in shares)]
+            calls: list[partial[Any]] = [
+                partial(consume, staging),
+                *(partial(staging.fill, share) for share in shares),
+            ]
             taken, *_ = trial.together(calls, "four producers and a consumer to finish at capacity 2")
         expect_equal(taken, numbered(range(24)), "the entries in the order taken")

@@ -1,5 +1,6 @@
 """Random concurrent workloads, recorded and held against the sequential model."""
 
+import itertools
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -42,7 +43,7 @@ class _Lane:
 
 def _judge(trial: Trial, workload: Callable[[], Workload], timeout: float | None = None) -> None:
     undecided = 0
-    for _ in jittered_rounds(trial, 6):
+    for _ in jittered_rounds(trial, 2):
         lanes = [_Lane(trial, workload(), timeout) for _ in range(_LANES)]
         threads = [partial(lane.play, *script) for lane in lanes for script in lane.scripts.items()]
         trial.together(threads, "every thread to finish: each call has a partner or a timeout")
@@ -102,13 +103,17 @@ def partial_histories_are_linearizable(trial: Trial) -> None:
     _judge(trial, workload)
 
 
-@check("staging.timed-histories-are-linearizable", "behaviour", needs=["keyed", "timeout"])
+@check("staging.timed-histories-are-linearizable", "behaviour", needs=["timeout"])
 def timed_histories_are_linearizable(trial: Trial) -> None:
-    """In any mix of calls on a few keys, those that time out or are refused have no effect on the rest."""
+    """In any mix of calls, those that time out or are refused have no effect on the rest."""
     names = ["put", "put", "put", "get", "get", "keyless", "peek", "size"] + ["clear"] * trial.claims("clear")
+
+    fresh_keys = itertools.count()
 
     def step(words: str) -> tuple[Any, ...]:
         name, key = names[trial.rng.integers(len(names))], int(trial.rng.integers(3))
+        if not trial.claims("keyed"):
+            name, key = "keyless" if name in ("get", "peek") else name, next(fresh_keys)
         steps = {"put": (name, key, words), "get": (name, key), "peek": (name, key), "keyless": ("get",)}
         return steps.get(name, (name,))
 

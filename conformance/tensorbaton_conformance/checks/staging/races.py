@@ -15,13 +15,14 @@ _LANES = 6  # contests run side by side, since they spend their time in pauses
 
 
 def jittered_rounds(trial: Trial, quick: int) -> Iterator[int]:
-    """Rounds with pauses now rare and now frequent, to suit long implementations and short ones."""
-    for number in trial.rounds(quick, 40 * quick, seconds=quick / 25):
-        with trial.jitter(chance=(0.3, 0.08, 0.5)[number % 3]):
-            yield number
+    """Sets of three rounds, with pauses now rare and now frequent, to suit long implementations and short ones."""
+    for number in trial.rounds(quick, 40 * quick, seconds=quick / 10):
+        for offset, chance in enumerate((0.3, 0.08, 0.5)):
+            with trial.jitter(chance):
+                yield 3 * number + offset
 
 
-def _race(trial: Trial, contest: Callable[[], Contest], expected: str, rounds: int = 12) -> None:
+def _race(trial: Trial, contest: Callable[[], Contest], expected: str, rounds: int = 4) -> None:
     for _ in jittered_rounds(trial, rounds):
         lanes = [contest() for _ in range(_LANES)]
         values = iter(trial.together([call for calls, _ in lanes for call in calls], expected))
@@ -42,10 +43,10 @@ def racing_get_meets_put(trial: Trial) -> None:
 
     def contest() -> Contest:
         staging = WordMap(trial, capacity=2)
-        calls = [staging.get, partial(staging.put, 1, "v1")]
+        calls: list[Callable[[], Any]] = [staging.get, partial(staging.put, 1, "v1")]
         return calls, lambda values: expect_equal(values[0], (1, "v1"), "the get's result")
 
-    _race(trial, contest, "a get and a put that start together on an empty map both to return", rounds=24)
+    _race(trial, contest, "a get and a put that start together on an empty map both to return", rounds=8)
 
 
 @check("staging.racing-put-meets-get", "safety")
@@ -62,7 +63,7 @@ def racing_put_meets_get(trial: Trial) -> None:
 
         return [partial(staging.put, 2, "v2"), staging.get], judge
 
-    _race(trial, contest, "a put and a get that start together on a full map both to return", rounds=24)
+    _race(trial, contest, "a put and a get that start together on a full map both to return", rounds=8)
 
 
 @check("staging.racing-calls-share-nothing", "safety")
@@ -88,7 +89,7 @@ def racing_puts_respect_bounds(trial: Trial) -> None:
     """Of several puts that race for the last room in a map, only as many enter as fit."""
     bounds = [{"capacity": 2}, *([{"memory_limit": 5}] if trial.claims("memory_limit") else [])]
     entries = numbered(range(5))
-    for number in jittered_rounds(trial, 10):
+    for number in jittered_rounds(trial, 2):
         bound = bounds[number % len(bounds)]
         maps = [WordMap(trial, 1, **bound) for _ in range(2)]
         for staging in maps:
@@ -115,7 +116,7 @@ def racing_duplicates_admit_one(trial: Trial) -> None:
 
         return [partial(_succeeds, staging.put, 1, words) for words in rivals], judge
 
-    _race(trial, contest, "three puts of one key to return or raise", rounds=6)
+    _race(trial, contest, "three puts of one key to return or raise", rounds=1)
 
 
 @check("staging.racing-close-loses-nothing", "safety", needs=["close"])

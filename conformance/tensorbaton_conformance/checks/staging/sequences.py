@@ -2,8 +2,10 @@
 
 import contextlib
 import itertools
+import math
 import random
 import string
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
@@ -18,8 +20,7 @@ from ._maps import WordMap, spelled
 # A name, a key or None, the components it concerns, and the size of each that it puts.
 Step: TypeAlias = tuple[str, int | None, tuple[int, ...], int]
 
-_SEARCH_SECONDS = 1
-_SHRINK_SECONDS = 3
+_SEARCH_CPU_SECONDS = 0.7  # not time on the clock, or a busy machine would find less
 
 
 class _OutOfTime(BaseException):
@@ -136,8 +137,6 @@ def _cases(trial: Trial, strict: bool) -> Any:
     def claimed(capability: str, *choices: Any) -> tuple[Any, ...]:
         return choices if trial.claims(capability) else ()
 
-    # Which of two entries that arrived in parts is the older is left open.
-    unordered = "oldest" if strict and not trial.claims("partial") else "any"
     names = ["put", "put", "put", "get", "get", *claimed("keyed", "peek"), *claimed("clear", "clear")]
 
     def steps(components: int) -> Iterator[Step]:
@@ -149,6 +148,8 @@ def _cases(trial: Trial, strict: bool) -> Any:
                     yield from ((name, key, indices, nbytes) for nbytes in (1, 3, 7))
 
     def case(components: int) -> Any:
+        # Which of two entries that arrived in parts is the older is left open.
+        unordered = "oldest" if strict and (components == 1 or not trial.claims("partial")) else "any"
         model = strategies.builds(
             StagingModel,
             strategies.just(components),
@@ -170,16 +171,18 @@ def _smallest_failure(trial: Trial, strict: bool, fails: Callable[[_Run], bool])
 
     set_hypothesis_home_dir(trial.folder)
     verdicts: dict[_Case, bool] = {}  # Hypothesis needs the same answer each time it asks
-    enough = Deadline(None if trial.full else _SEARCH_SECONDS)
+    enough, cpu_end = Deadline(None), math.inf
+    if not trial.full:
+        enough, cpu_end = Deadline(trial.patience / 4), time.process_time() + _SEARCH_CPU_SECONDS
 
     def is_failure(case: _Case) -> bool:
-        nonlocal enough
+        nonlocal enough, cpu_end
         if case not in verdicts:
-            if enough.expired():
+            if enough.expired() or time.process_time() > cpu_end:
                 raise _OutOfTime
             verdicts[case] = fails(_Run(trial, case, strict))
             if verdicts[case] and sum(verdicts.values()) == 1:
-                enough = Deadline(_SHRINK_SECONDS)
+                enough, cpu_end = Deadline(trial.patience / 4), math.inf
         return verdicts[case]
 
     settings = hypothesis.settings(max_examples=5_000 if trial.full else 300, database=None, deadline=None)

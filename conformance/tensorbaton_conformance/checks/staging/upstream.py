@@ -152,7 +152,8 @@ class _ThreeFloats:
 
     def __init__(self, trial: Trial, named: bool) -> None:
         self._named = named
-        self.staging = new_map(trial, ["float32"] * 3, **({"names": _NAMES} if named else {}))
+        options: dict[str, Any] = {"names": _NAMES} if named else {}
+        self.staging = new_map(trial, ["float32"] * 3, **options)
 
     def values(self, key: int, letters: str) -> Any:
         values = {letter: _scalar(10 * key + _NAMES.index(letter) + 1) for letter in letters}
@@ -162,13 +163,13 @@ class _ThreeFloats:
         return [letter if self._named else _NAMES.index(letter) for letter in letters]
 
     def put(self, key: int, letters: str, sizes: tuple[int, int]) -> None:
-        indices = {} if self._named else {"indices": self.indices(letters)}
-        self.staging.put(key, self.values(key, letters), **indices)  # type: ignore[arg-type]
+        indices: dict[str, Any] = {} if self._named else {"indices": self.indices(letters)}
+        self.staging.put(key, self.values(key, letters), **indices)
         _expect_sizes(self.staging, *sizes)
 
     def get(self, key: int, letters: str, sizes: tuple[int, int], keyless: bool = False) -> None:
-        indices = {} if letters == "xvf" else {"indices": self.indices(letters)}
-        entry = self.staging.get(*([] if keyless else [key]), **indices)  # type: ignore[arg-type]
+        indices: dict[str, Any] = {} if letters == "xvf" else {"indices": self.indices(letters)}
+        entry = self.staging.get(**indices) if keyless else self.staging.get(key, **indices)
         expect_equal(entry, (key, self.values(key, letters)), f"components {letters} of key {key}")
         _expect_sizes(self.staging, *sizes)
 

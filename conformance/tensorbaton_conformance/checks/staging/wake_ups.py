@@ -53,17 +53,17 @@ def one_get_admits_one_put(trial: Trial) -> None:
 @check("staging.bursts-wake-every-waiter", "safety")
 def bursts_wake_every_waiter(trial: Trial) -> None:
     """Several puts in a row release as many waiting gets, and several gets as many waiting puts."""
-    first, second = numbered(range(3)), numbered(range(3, 6))
+    first, held, second = numbered(range(3)), numbered(range(5)), numbered(range(5, 8))
     for _ in _repeats(trial):
-        staging = WordMap(trial, capacity=3)
+        staging = WordMap(trial, capacity=5)  # neither burst takes it all the way to full or empty
         gets = _waiting_gets(staging, 3)
         staging.fill(first)
         expect_entries(results(gets, "three puts followed"), first, "what the gets returned")
-        staging.fill(first)
+        staging.fill(held)
         puts = _waiting_puts(staging, second)
         taken = staging.take(3)
         results(puts, "three gets made room")
-        expect_entries(taken + staging.take(3), first + second, "the entries taken")
+        expect_entries(taken + staging.take(5), held + second, "the entries taken")
 
 
 @check("staging.wake-ups-reach-the-right-side", "safety")

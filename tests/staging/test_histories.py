@@ -1,0 +1,142 @@
+"""The search, the shrinker and the drawing, on histories of the staging model."""
+
+import itertools
+import random
+
+import pytest
+
+from tensorbaton_conformance.histories import (
+    PENDING,
+    Operation,
+    Raised,
+    Recorder,
+    Verdict,
+    linearizable,
+    render,
+    shrink,
+)
+from tensorbaton_conformance.models.staging import StagingModel, removable
+
+MODEL = StagingModel(capacity=2)
+
+
+def put(thread, key, start, end):
+    return Operation(thread, "put", (key, f"v{key}"), start, end, PENDING if end is None else None)
+
+
+def get(thread, key, start, end, args=()):
+    return Operation(thread, "get", args, start, end, (key, f"v{key}"))
+
+
+def size(thread, result, start, end):
+    return Operation(thread, "size", (), start, end, result)
+
+
+def is_illegal(history):
+    return linearizable(history, MODEL) is Verdict.ILLEGAL
+
+
+FULL = (put("a", 1, 1, 2), put("a", 2, 3, 4))
+
+
+@pytest.mark.parametrize(
+    ("history", "verdict"),
+    [
+        ((get("b", 1, 1, 3), put("a", 1, 2, 4)), Verdict.LEGAL),
+        ((get("b", 1, 1, 2), put("a", 1, 3, 4)), Verdict.ILLEGAL),
+        ((put("a", 1, 1, None), get("b", 1, 2, 3)), Verdict.LEGAL),
+        ((put("a", 1, 1, None), size("b", 0, 2, 3)), Verdict.LEGAL),
+        ((put("a", 1, 1, None), size("b", 1, 2, 3), size("b", 0, 4, 5)), Verdict.ILLEGAL),
+        ((*FULL, put("a", 3, 5, 6), get("b", 3, 7, 8, (3,))), Verdict.ILLEGAL),
+        ((*FULL, put("a", 3, 5, 7), get("b", 3, 6, 8, (3,))), Verdict.LEGAL),
+    ],
+)
+def test_verdicts(history, verdict):
+    assert linearizable(history, MODEL) is verdict
+
+
+def test_running_out_of_budget_is_neither_verdict():
+    for count, verdict in ((6, Verdict.LEGAL), (5, Verdict.ILLEGAL)):
+        history = (*(put(f"t{key}", key, key, 10 + key) for key in range(6)), size("z", count, 30, 31))
+        assert linearizable(history, StagingModel(), budget=5) is Verdict.UNKNOWN
+        assert linearizable(history, StagingModel()) is verdict
+
+
+def random_history(rng):
+    ticks = rng.sample(range(12), 12)
+    spans = sorted(sorted(ticks[at : at + 2]) for at in range(0, 12, 2))
+    makers = [put, put, put, get, get, size]
+    return tuple(rng.choice(makers)(f"t{at}", rng.randrange(3), *span) for at, span in enumerate(spans))
+
+
+def explains(order):
+    states = [MODEL.initial()]
+    for operation in order:
+        states = [after for state in states for after in MODEL.step(state, operation)]
+    return states and not any(late.precedes(early) for early, late in itertools.combinations(order, 2))
+
+
+def legal_history(rng):
+    """A serial run of the model, with each call stretched over those around it."""
+    state, operations = MODEL.initial(), []
+    for moment in range(12):
+        name = rng.choice(["put", "put", "get", "size"])
+        args = (rng.randrange(3), f"v{moment}") if name == "put" else ()
+        if outcomes := MODEL.outcomes(state, name, args):
+            result, state = rng.choice(outcomes)
+            start, end = moment - 2 * rng.random(), moment + 2 * rng.random()
+            operations.append(Operation(f"t{moment}", name, args, start, end, result))
+    return tuple(sorted(operations, key=lambda operation: operation.start))
+
+
+def test_the_search_agrees_with_trying_every_order():
+    rng, verdicts = random.Random(1), set()
+    for _ in range(30):
+        for history in (random_history(rng), legal_history(rng)[:5]):
+            legal = any(map(explains, itertools.permutations(history)))
+            assert is_illegal(history) != legal, render(history)
+            verdicts.add(legal)
+    assert verdicts == {True, False}
+
+
+def test_nothing_that_shrinking_removes_can_make_a_legal_history_illegal():
+    rng = random.Random(2)
+    for _ in range(200):
+        history = legal_history(rng)
+        while groups := [*removable(history)]:
+            assert not is_illegal(history), render(history)
+            group = rng.choice(groups)
+            history = tuple(operation for operation in history if operation not in group)
+
+
+def test_a_doubled_entry_is_shrunk_and_drawn():
+    history = (
+        put("producer", 1, 1, 2),
+        get("left", 1, 3, 4),
+        size("right", 0, 5, 6),
+        put("producer", 2, 7, 8),
+        get("left", 2, 9, 12),
+        get("right", 2, 10, 11),
+        put("producer", 3, 13, 14),
+    )
+    assert render(shrink(history, is_illegal, removable)).splitlines() == [
+        "left           producer               right",
+        "------------   --------------------   ------------------",
+        "               put(2, 'v2') -> done",
+        "get()",
+        "|                                     get() -> (2, 'v2')",
+        "-> (2, 'v2')",
+    ]
+
+
+def test_the_recorder_keeps_errors_and_unfinished_calls():
+    recorder = Recorder()
+    assert recorder.call("int", int, "x") == Raised("ValueError")
+    recorder.begin("get")
+    first, second = recorder.history()
+    assert first.precedes(second)
+    assert render((first, second)).splitlines()[2:] == [
+        "int('x') raised ValueError",
+        "get()",
+        "(has not returned)",
+    ]
