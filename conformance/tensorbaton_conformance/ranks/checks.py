@@ -12,7 +12,7 @@ from ..harness import results
 from ..harness.options import Options
 from ..harness.registry import Check
 from ..harness.results import Status, Verdict
-from ..harness.supervisor import _FULL_RUN_FACTOR, _STALL_SECONDS, _remove_files
+from ..harness.supervisor import _FULL_RUN_FACTOR, _remove_files
 from ..harness.trial import Trial
 from . import launcher
 from .crew import CannotStart, Crew
@@ -23,6 +23,7 @@ from .starting import ForkedCrew
 
 # MPI's ranks spin while they wait, and each is a new interpreter, so more of them are left to a full run.
 _MOST_MPI_RANKS_IN_A_QUICK_RUN = 4
+_DOZE_SECONDS = 4
 
 
 class Peer:
@@ -170,7 +171,7 @@ def _limits(deadline: float, trial: Trial, crew: Crew) -> Limits:
     patience = trial.options.patience
     whole = deadline * patience * (_FULL_RUN_FACTOR if trial.full else 1)
     grace = 0.2 if isinstance(crew, ForkedCrew) else Limits.grace  # forks cost nothing to replace
-    return Limits(whole, 1.5 * trial.patience, _STALL_SECONDS * patience, grace)
+    return Limits(whole, 1.5 * trial.patience, _DOZE_SECONDS * patience, grace)
 
 
 def _judge(ran: Outcome) -> results.Outcome:

@@ -7,9 +7,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import psutil
-
-from ..harness.activity import sleep_marks
+from .doze import Doze
 from .member import Member, stacks_of
 
 _LOOK_INTERVAL = 0.25
@@ -46,11 +44,11 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Limits:
-    """Seconds for the whole job, without a word from any rank, and with every thread asleep."""
+    """Seconds for the whole job, without a word from any rank, and of sleep within such a silence."""
 
     timeout: float
     silence: float = math.inf
-    stall: float = math.inf
+    doze: float = math.inf
     grace: float = 3.0
     """After one rank has failed, for the others to finish by themselves."""
 
@@ -93,7 +91,8 @@ class Run:
 
     def _follow(self, limits: Limits) -> str:
         """Returns when the job is over or out of time, with the words for a rank that is still at it."""
-        heard, marks, still_for = time.monotonic(), None, 0.0
+        heard = time.monotonic()
+        doze: Doze | None = None
         while self._outcome.having("running") and (left := self._end - time.monotonic()) > 0:
             if ready := self._selector.select(min(left, _LOOK_INTERVAL)):
                 for key, _ in ready:
@@ -101,25 +100,14 @@ class Run:
                         handle, member = key.data
                         handle(member)
                 self._release_waiters()
-                heard, marks = time.monotonic(), None
+                heard, doze = time.monotonic(), None
             elif time.monotonic() - heard > limits.silence:
                 return f"hung: no rank got any further for {limits.silence:g} s"
-            elif limits.stall < math.inf:
-                before, marks = marks, self._sleep_marks()
-                still_for = still_for + _LOOK_INTERVAL if marks is not None and marks == before else 0.0
-                if still_for >= limits.stall:
-                    return f"hung: every thread was waiting, and none ran for {limits.stall:g} s"
+            elif limits.doze < math.inf and all(member.local for member in self._members):
+                doze = doze or Doze([member.pid for member in self._members])
+                if doze.seconds() > limits.doze:
+                    return f"hung: all ranks slept for {limits.doze:g} s, and none got any further"
         return f"timed out: it was still running after {limits.timeout:g} s"
-
-    def _sleep_marks(self) -> list[bytes] | None:
-        if not all(member.local for member in self._members):
-            return None
-        try:
-            ranks = [psutil.Process(member.pid) for member in self._members if not member.gone()]
-            helpers = [child for rank in ranks for child in rank.children(recursive=True)]
-        except psutil.Error:
-            return None
-        return sleep_marks(process.pid for process in ranks + helpers)
 
     def _listen(self, member: Member) -> None:
         ending = self._outcome.endings[member.rank]

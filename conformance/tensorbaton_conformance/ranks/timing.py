@@ -68,14 +68,14 @@ def synchronise(benchmark: Any, rank: Rank, group: Any) -> None:
     benchmark._get_precision = lambda timer: max(rank.gather(precision(timer)))
     benchmark._min_time = max(benchmark._min_time, _SHORTEST_ROUND_SECONDS)
     benchmark.extra_info.setdefault("ranks", rank.size)
-    benchmark.extra_info.setdefault("oversubscribed", _oversubscribed(rank))
+    benchmark.extra_info.setdefault("oversubscribed", oversubscribed(rank.gather))
     if isinstance(transport := getattr(group, "transport", None), str):
         benchmark.extra_info.setdefault("transport", transport)
 
 
-def _oversubscribed(rank: Rank) -> bool:
+def oversubscribed(gather: Callable[[Any], list[Any]]) -> bool:
     """Whether on some host the ranks outnumber the cores that they may use."""
-    places = rank.gather((socket.gethostname(), os.sched_getaffinity(0)))
+    places = gather((socket.gethostname(), os.sched_getaffinity(0)))
     counts = Counter(host for host, _ in places)
     return any(
         count > len({core for other, cores in places if other == host for core in cores})

@@ -1,0 +1,1 @@
+"""Segments with one bug each, on three correct bases: files, mailboxes, and the reference."""
