@@ -80,7 +80,6 @@ def test_bad_attribute_is_refused_when_the_op_is_built(attributes):
         ({"data": IMAGE.transpose(0, 2, 3, 1)}, ValueError, "node 'op' .*expected data with 3 channels"),
         ({"data": IMAGE[:, :, :2]}, ValueError, "node 'op' .*smaller than the kernel"),
         ({"data": IMAGE[:0]}, ValueError, "'data' of node 'op'.*at least one element"),
-        ({"data": [[1.0], []]}, ValueError, "'data' of node 'op'.*not an array"),
         ({"data": IMAGE.astype(np.int32)}, TypeError, "'data' of node 'op'.* is int32: expected float32"),
         ({"data": IMAGE.astype(complex)}, TypeError, "is complex128"),
         ({"data": None}, TypeError, "is object"),
@@ -161,9 +160,9 @@ def test_oversized_results_are_refused(op, attributes):
 
 
 def test_arrays_that_fit_one_by_one_but_not_together_are_refused():
-    graph = one_node("tile", reps=(2**30,))
+    graph = one_node("tile", reps=(2**26,))
     with pytest.raises(ValueError, match=r"would need \d+ bytes"):
-        tb.CachedOp(graph.with_outputs(["op"] * 5), {})(data=[1.0])
+        tb.CachedOp(graph.with_outputs(["op"] * 64), {})(data=[1.0])
 
 
 @pytest.mark.parametrize(

@@ -123,10 +123,7 @@ class Program:
             norm.kernel, norm.inputs = arithmetic.identity, [source]
 
     def _checked(self, name: str, value: Any) -> Array:
-        try:
-            array = np.asarray(value)
-        except ValueError as error:
-            raise ValueError(f"{self._role(name)} is not an array: {error}") from None
+        array = np.asarray(value)
         if array.dtype.kind != "f":
             raise TypeError(f"{self._role(name)} is {array.dtype}: expected float32, float16 or float64")
         if not array.size or array.ndim > expect.MAX_AXES:

@@ -46,7 +46,8 @@ def _transforms(tile: int) -> _Transforms:
 
 def transform(taps: Array, tile: int) -> Array:
     """From weights of (9, channels, filters) to ((tile + 2)^2, channels, filters)."""
-    return np.matmul(_transforms(tile).kernel, taps.reshape(9, -1)).reshape(-1, *taps.shape[1:])
+    flat: Array = _transforms(tile).kernel @ taps.reshape(9, -1)
+    return flat.reshape(-1, *taps.shape[1:])
 
 
 def convolve(plan: Planner, image: Array, filters: Array, bias: Array | None, pad: Shape, out: Array) -> None:
