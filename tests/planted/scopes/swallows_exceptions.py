@@ -1,14 +1,14 @@
-"""`__exit__` returns the stack that it restored, which is true when scopes are nested."""
+"""`__exit__` always returns true, as `return` in a generator's `finally` makes it."""
 
 from . import plain
 
-CAUGHT_BY = ["scopes.exceptions-pass-through"]
+CAUGHT_BY = ["scopes.enter-and-leave", "scopes.exceptions-pass-through"]
 
 
 class Scope(plain.Scope):
     def __exit__(self, kind, error, traceback):
         super().__exit__(kind, error, traceback)
-        return self.store.get()
+        return True
 
 
 globals().update(plain.build(scope=Scope))

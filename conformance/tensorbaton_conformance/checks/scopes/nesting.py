@@ -6,14 +6,32 @@ from .. import Trial, check, expect, expect_equal, shown
 from ._kinds import Devices, Names, Scopes
 
 
+def _raised_through(kind: Names | Devices, error: BaseException) -> BaseException | None:
+    try:
+        with kind.scope(2):
+            raise error
+    except BaseException as raised:
+        return raised
+    return None
+
+
+def _expect_same(caught: BaseException | None, error: BaseException) -> None:
+    seen = "the scope swallowed it" if caught is None else f"it caught {shown(caught)}"
+    expect(caught is error, f"{error!r} to reach the caller", seen)
+
+
 @check("scopes.enter-and-leave", "safety", basic=True)
 def enter_and_leave(trial: Trial) -> None:
-    """A scope is in effect inside its block, and not before or after."""
+    """A scope is in effect inside its block and not before or after, and lets an exception out."""
     scopes = Scopes(trial)
     scopes.expect([], "at the start")
     with scopes.scope(1):
         scopes.expect([1], "inside the block")
     scopes.expect([], "after the block")
+    # Other checks judge from inside scopes, and would pass if their verdicts were swallowed.
+    for kind in scopes.kinds:
+        error = KeyError("missing")
+        _expect_same(_raised_through(kind, error), error)
 
 
 @check("scopes.nesting", "safety")
@@ -76,15 +94,13 @@ def exceptions_pass_through(trial: Trial) -> None:
     """Any exception, Ctrl-C included, reaches the caller and ends just the scopes that it leaves."""
     for kind in Scopes(trial).kinds:
         for error in (KeyError("missing"), KeyboardInterrupt(), SystemExit(3), GeneratorExit()):
-            caught = None
-            with kind.scope(1):
-                try:
-                    with kind.scope(2), kind.scope(3):
-                        raise error
-                except BaseException as raised:
-                    caught = raised
-                expect(caught is error, f"{error!r} to reach the caller", f"it caught {shown(caught)}")
-                kind.expect([1], f"after {error!r} left two inner scopes")
+            _expect_same(_raised_through(kind, error), error)
+            kind.expect([], f"after {error!r} left the only scope")
+            outer = kind.scope(1)
+            outer.__enter__()  # not `with`, which could swallow the verdict too
+            _expect_same(_raised_through(kind, error), error)
+            kind.expect([1], f"after {error!r} left an inner scope")
+            outer.__exit__(None, None, None)
 
 
 @check("scopes.scoped-name", "behaviour", needs=["names", "scoped_name"])
