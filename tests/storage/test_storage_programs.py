@@ -120,3 +120,14 @@ def test_memory_stays_readable_to_the_end_of_the_exit(printed_by):
         late = Late()
         late.array = SharedStorage.from_array(memoryview(b"intact"), NAME).array
     """) == ["intact"]
+
+
+def test_a_full_filesystem_is_swept_before_it_is_reported(printed_by):
+    assert printed_by("""
+        SharedStorage.create(1).close()
+        run(fork, die_holding)
+        real = os.fstatvfs
+        full = os.statvfs_result((4096, 4096, 100, 0, 0, 9, 9, 9, 0, 255))
+        os.fstatvfs = lambda descriptor: full if os.path.exists(PATH) else real(descriptor)
+        print(SharedStorage.create(5).array.size, os.path.exists(PATH))
+    """) == ["5", "False"]

@@ -23,7 +23,7 @@ def _interleaved(trial: Trial, prepare: Callable[[str], Pair]) -> Iterator[tuple
         for _ in range(2):  # the first call in a process takes lines that later ones do not
             points = points_of(trial, prepare(trial.unique_name())[stopped])
         order = trial.rng.permutation(len(points))
-        for _, index in zip(trial.rounds(100, 1000, seconds=0.6), order, strict=False):
+        for _, index in zip(trial.rounds(100, 1000, seconds=0.5), order, strict=False):
             name, values = trial.unique_name(), list[Any]()
             calls = [partial(_keep, values, call) for call in prepare(name)]
             with stopped_at(trial, points[index], calls[stopped]):
@@ -32,6 +32,10 @@ def _interleaved(trial: Trial, prepare: Callable[[str], Pair]) -> Iterator[tuple
             overtaking.result("the other call to finish")
             del calls, overtaking
             yield name, values, f"(one call stopped at {points[index]} while the other ran)"
+    for _ in trial.rounds(10, 1000, seconds=0.1):  # compiled code has no lines to stop at
+        name, values = trial.unique_name(), []
+        trial.together([partial(_keep, values, call) for call in prepare(name)], "both calls to finish")
+        yield name, values, "(both calls started together)"
 
 
 def _keep(values: list[Any], call: Callable[[], Any]) -> None:
