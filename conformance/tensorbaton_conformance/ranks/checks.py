@@ -125,7 +125,15 @@ def run_on_crews(check: Check, options: Options, transport: str, crews: Crews) -
         return results.Outcome(Status.NOT_RUN, seen=f"it needs {min(check.ranks)} ranks, and {reason}")
     for size in sizes:
         outcome = run_on_ranks(
-            check.id, check.body, size, options, crews, transport, check.deadline, mpi=True
+            check.id,
+            check.body,
+            size,
+            options,
+            crews,
+            transport,
+            check.deadline,
+            mpi=True,
+            among=_MOST_MPI_RANKS_IN_A_QUICK_RUN,
         )
         if outcome.status is not Status.PASSED:
             break
@@ -141,17 +149,19 @@ def run_on_ranks(
     transport: str,
     deadline: float,
     mpi: bool = False,
+    among: int = 0,
 ) -> results.Outcome:
     """Runs `function(trial, peer)`, which must pickle, on `size` ranks. The outcome's value lists their results.
 
-    The ranks have a communicator if `mpi` is set or is the transport.
+    The ranks have a communicator if `mpi` is set or is the transport. They are the first of `among` ranks, so
+    that jobs of several sizes can share one start.
     """
     if crews.given and size > crews.given.size:
         return results.Outcome(
             Status.NOT_RUN, seen=f"it needs {size} ranks, and mpirun started {crews.given.size}"
         )
     try:
-        crew = crews.get(size, mpi or transport == "mpi")
+        crew = crews.get(max(size, among), mpi or transport == "mpi")
     except launcher.NoMpi as error:
         return results.Outcome(Status.NOT_RUN, seen=f"it needs MPI: {error}")
     except (launcher.WrongLauncher, CannotStart) as error:

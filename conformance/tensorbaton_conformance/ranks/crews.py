@@ -11,16 +11,16 @@ from .starting import Collection, SpawnedCrew
 class Crews:
     mpiexec: str | None = None
     given: Crew | None = None
+    replaced_given: bool = False
     _started: list[SpawnedCrew] = field(default_factory=list)
 
     def get(self, size: int, mpi: bool, collection: Collection | None = None) -> Crew:
-        """At least `size` ranks. Raises `NoMpi`, `WrongLauncher` or `CannotStart`."""
+        """`size` ranks, or all the given ones. Raises `NoMpi`, `WrongLauncher` or `CannotStart`."""
         if self.given and self.given.usable:
             return self.given
+        self.replaced_given = self.given is not None
         for crew in self._started:
-            # A user's module may take COMM_WORLD as it is imported, so tests get no spare ranks.
-            fits = crew.size == size if collection else crew.size >= size
-            if fits and crew.collection == collection and crew.has_mpi == mpi:
+            if (crew.size, crew.has_mpi, crew.collection) == (size, mpi, collection):
                 return crew
         self._started.append(
             SpawnedCrew(size, launcher.launch_command(self.mpiexec) if mpi else (), collection)

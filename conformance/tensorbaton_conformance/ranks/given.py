@@ -1,5 +1,6 @@
 """pytest under mpirun: every process becomes a rank, and a copy of rank 0 goes on as the reporter."""
 
+import atexit
 import os
 import signal
 import sys
@@ -14,7 +15,7 @@ from . import launcher, wire
 from .crew import SHUTDOWN_SECONDS, CannotStart, Crew
 from .member import Member
 from .rank import Job, Server, start_mpi
-from .rank_session import RankSession, exit_now
+from .rank_session import RankSession, exit_now, finalize_mpi
 from .run import Limits, Outcome
 from .starting import fork
 
@@ -47,6 +48,8 @@ def split(session: pytest.Session, launch: launcher.Launch, items: list[pytest.I
     os.close(held)
     os.setsid()  # when a rank dies the launcher kills the others' process groups, and that has to be reported
     launcher.leave_launch()
+    if mpi := sys.modules.get("mpi4py.MPI"):
+        vars(mpi)["COMM_WORLD"] = mpi.COMM_SELF  # a test that runs once is alone
     return GivenCrew(session, launch.size, door, rank_zero, watched)
 
 
@@ -80,6 +83,7 @@ class GivenCrew(Crew):
         self._door = door
         self._rank_zero = rank_zero
         self._interruptible = False
+        self._shares_mpi = "mpi4py.MPI" in sys.modules  # with rank 0, which will shut it down
         # The launcher's signals do not reach the reporter, so Ctrl-C arrives as the end of rank 0.
         signal.signal(_RANK_ZERO_GONE, self._interrupt)
         wire.signal_on_input(its_pipe, os.getpid(), _RANK_ZERO_GONE)
@@ -127,9 +131,12 @@ class GivenCrew(Crew):
         """Hands the exit status to the ranks, from which the launcher takes it."""
         within = SHUTDOWN_SECONDS * self._session.config.option.tb_patience
         try:
+            atexit._run_exitfuncs()
+            if not self._shares_mpi:
+                finalize_mpi()
+            sys.stdout.flush()
             if self.usable and (trouble := self.finish(status, within)):
                 print(f"ERROR: {trouble}", file=sys.stderr)
-            sys.stdout.flush()
         finally:
             if not self.members and not self.launcher_is_leaving():  # it is still waiting for the others
                 os.kill(self._rank_zero, signal.SIGKILL)

@@ -178,4 +178,8 @@ def start_mpi(size: int) -> "Intracomm":
         MPI.Init_thread()
     if MPI.COMM_WORLD.size != size:
         raise launcher.wrong_launcher(f"it started {size} processes, and MPI sees {MPI.COMM_WORLD.size}")
-    return MPI.COMM_WORLD.Dup()
+    world = MPI.COMM_WORLD.Dup()
+    world.Barrier()
+    # All ranks have mapped MPICH's file by now. Without its name it goes with them, however they end.
+    launcher.remove({path for path in launcher.mpi_files(os.getpid()) if "mpich_shm_" in path})
+    return world

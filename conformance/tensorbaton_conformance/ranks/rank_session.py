@@ -65,9 +65,7 @@ class RankSession:
             self._session._setupstate.teardown_exact(None)
             self._config._ensure_unconfigure()
             atexit._run_exitfuncs()
-            mpi = sys.modules.get("mpi4py.MPI")
-            if mpi and mpi.Is_initialized() and not mpi.Is_finalized():
-                mpi.Finalize()
+            finalize_mpi()
             status = asked
         except Exception:
             traceback.print_exc()
@@ -120,6 +118,12 @@ class RankSession:
             self._running[1].post(
                 ("warning", (seen.category.__name__, str(seen.message), seen.filename, seen.lineno))
             )
+
+
+def finalize_mpi() -> None:
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi and mpi.Is_initialized() and not mpi.Is_finalized():
+        mpi.Finalize()
 
 
 def exit_now(status: int) -> NoReturn:

@@ -138,8 +138,7 @@ class Reporter:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._late_trouble:
             terminalreporter.line(f"ERROR: {self._late_trouble}", red=True)
-        given = self.crews.given
-        if given and not given.usable:
+        if self.crews.replaced_given:
             terminalreporter.line(
-                "The ranks that mpirun started were lost. Any later rank tests ran on new ranks on this host."
+                "The ranks that mpirun started were lost. Later rank tests ran on new ranks on this host."
             )

@@ -30,7 +30,6 @@ class Ending:
 class Outcome:
     endings: list[Ending]
     failed: list[int] = field(default_factory=list)  # ranks, in the order in which they failed
-    hang: str = ""  # which limit ran out, if no rank had failed by then
 
     def having(self, *states: State) -> list[Ending]:
         """The first to fail comes first."""
@@ -79,11 +78,11 @@ class Run:
             self._selector.register(member.stacks, selectors.EVENT_READ, (self._take_stacks, member))
             member.tell(order)
         hang = self._follow(limits)
+        if outcome.having("died"):
+            for ending in outcome.having("running"):
+                ending.state = "stopped"
         stuck = [self._members[each.rank] for each in outcome.having("running")]
-        if outcome.failed:
-            what = f"was still running after rank {outcome.failed[0]} had failed"
-        else:
-            what = outcome.hang = hang if stuck else ""
+        what = f"was still running after rank {outcome.failed[0]} had failed" if outcome.failed else hang
         for rank, stacks in stacks_of(stuck).items():
             outcome.endings[rank].state = "stuck"
             outcome.endings[rank].text = f"rank {rank} {what}\n{stacks}"

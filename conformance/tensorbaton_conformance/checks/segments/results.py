@@ -45,9 +45,9 @@ def one_rank(trial: Trial, peer: Peer) -> None:
             exchange.receive(turn)
 
 
-@check("segments.many-ranks", "safety", ranks=(5, 16))
+@check("segments.many-ranks", "safety", ranks=(4, 5, 16))
 def many_ranks(trial: Trial, peer: Peer) -> None:
-    """Groups of up to 16 ranks average all their arrays."""
+    """Groups of 4 to 16 ranks average all their arrays."""
     with Exchange(trial, peer) as exchange:
         for turn in range(3):
             exchange.round(turn)

@@ -1,0 +1,130 @@
+"""Small projects, run with pytest in processes of their own, with or without mpirun."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+import xml.etree.ElementTree as ElementTree
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tensorbaton_conformance.ranks import launcher
+
+HEADER = """
+import os, signal, sys, time, warnings
+from pathlib import Path
+import pytest
+
+def note(name, text=""):
+    with open(Path(__file__).with_name(name + ".notes"), "a") as file:
+        file.write(f"{text}\\n")
+"""
+
+
+def mpirun(ranks):
+    try:
+        return [*launcher.launch_command(None), "-n", str(ranks)]
+    except launcher.NoMpi as error:
+        pytest.skip(str(error))
+
+
+class Project:
+    def __init__(self, folder, source):
+        self.folder = folder / "a project"
+        self.folder.mkdir()
+        (self.folder / "pytest.ini").write_text("[pytest]\n")
+        (self.folder / "test_it.py").write_text(HEADER + textwrap.dedent(source))
+
+    def start(self, *arguments, under=(), **variables):
+        environment = {
+            name: value
+            for name, value in launcher.environment_without_launcher().items()
+            if not name.startswith("PYTEST_")
+        }
+        options = [
+            "-v",
+            "--color=no",
+            "--junitxml=junit.xml",
+            "--basetemp=temporary",
+            "-p",
+            "no:hypothesispytest",
+        ]
+        self.process = subprocess.Popen(
+            [*under, sys.executable, "-m", "pytest", *options, *arguments],
+            cwd=self.folder,
+            env={**environment, "PROJECT_UNDER_TEST": str(self.folder), "COLUMNS": "200", **variables},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        return self
+
+    def wait(self):
+        try:
+            self.output = self.process.communicate(timeout=240)[0]
+            self.status = self.process.returncode
+            until(lambda: not self.processes(), f"every process to end after:\n{self.output}")
+        finally:
+            for process in self.processes():
+                process.kill()
+        print(self.output)
+        return self
+
+    def run(self, *arguments, **settings):
+        return self.start(*arguments, **settings).wait()
+
+    def processes(self):
+        return [
+            process
+            for process in psutil.process_iter(["environ"])
+            if (process.info["environ"] or {}).get("PROJECT_UNDER_TEST") == str(self.folder)
+        ]
+
+    def notes(self, name):
+        path = self.folder / f"{name}.notes"
+        return sorted(path.read_text().splitlines()) if path.exists() else []
+
+    @property
+    def results(self):
+        """Each test's outcome and text, from the JUnit file."""
+        results = {}
+        for case in ElementTree.parse(self.folder / "junit.xml").iter("testcase"):
+            assert case.get("name") not in results
+            ending = next((part for part in case if part.tag in ("failure", "error", "skipped")), None)
+            text = "" if ending is None else f"{ending.get('message')}\n{ending.text}"
+            results[case.get("name")] = ("passed" if ending is None else ending.tag, text)
+        return results
+
+    def outcome(self, name):
+        return self.results[name][0]
+
+    def text(self, name):
+        return self.results[name][1]
+
+    def benchmarks(self):
+        entries = json.loads((self.folder / "benchmarks.json").read_text())["benchmarks"]
+        return {entry["name"]: entry for entry in entries}
+
+
+def until(condition, what):
+    end = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < end, f"waited in vain for {what}"
+        time.sleep(0.02)
+
+
+def left_behind(project):
+    """Of the files in /dev/shm that the ranks noted, those that still exist."""
+    return [path for path in project.notes("shm") if path and Path(path).exists()]
+
+
+def fake_program(folder, name, script):
+    path = folder / name
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    os.chmod(path, 0o755)
+    return str(path)
