@@ -5,7 +5,7 @@ it. So an interval here is far wider than the rounds alone suggest; `_estimate` 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +22,11 @@ _BETWEEN_CONTENDED_RUNS = 0.30
 _ASSUMED_SPREAD = 0.2  # for a case with too few rounds to have quartiles
 _MOST_SCATTER = math.log(1.6)
 _MOST_EXCUSED = math.log(2.5)
+_WIDEST_MARGIN = math.log(2.5)
 
 _ENOUGH_ROUNDS = 4
 _ENOUGH_CASES = 8
-_MISSING = "in the old run only; if it was renamed, say so under [tool.tensorbaton.aliases]"
+_MISSING = "the new run lacks cases. Renamed: add [tool.tensorbaton.aliases]. Removed: pass --allow-missing"
 
 
 def read_timings(path: Path) -> BenchRun:
@@ -58,7 +59,7 @@ def compare_runs(
     for key in before | after:
         label = ": ".join(filter(None, key))
         if key not in after:
-            cases.append(CaseComparison(label, Verdict.MISSING, old=before[key].median, note=_MISSING))
+            cases.append(CaseComparison(label, Verdict.MISSING, old=before[key].median))
         elif key not in before:
             cases.append(CaseComparison(label, Verdict.ADDED, new=after[key].median))
         else:
@@ -73,14 +74,17 @@ def compare_runs(
             cases.append(CaseComparison(label, verdict, was.median, now.median, estimate, threshold, note))
     if not pairs and allow_missing:
         raise ValueError(f"{old.path} and {new.path} have no case in common, so nothing was compared")
-    return Comparison(_origin(old), _origin(new), cases, _warnings(old, new, comparable), allow_missing)
+    warnings = _warnings(old, new, comparable)
+    if len(pairs) < len(before) and not allow_missing:
+        warnings.append(_MISSING)
+    return Comparison(_origin(old), _origin(new), cases, warnings, allow_missing)
 
 
 def machine_difference(old: BenchRun, new: BenchRun) -> str:
     return f"the runs come from different machines: old is {old.machine}; new is {new.machine}"
 
 
-def _by_name(run: BenchRun, policy: Policy, qualify: bool) -> Mapping[tuple[str, str], Case]:
+def _by_name(run: BenchRun, policy: Policy, qualify: bool) -> dict[tuple[str, str], Case]:
     """Where each run timed one implementation, the two are compared even if they are different ones."""
     cases = policy.renamed_cases(run.cases)
     return {(subject if qualify else "", name): case for (subject, name), case in cases.items()}
@@ -107,6 +111,8 @@ def _estimate(old: Case, new: Case, scatter: float) -> Estimate:
         # The 99% sampling error of each median: 2.58 x 1.253 / 1.349 of the spread over root n.
         *(2.4 * spread / math.sqrt(case.rounds) for spread, case in zip(spreads, (old, new), strict=True)),
     )
+    # Rounds that were pre-empted can make a spread of any size, which must not hide a plain slowdown.
+    margin = min(margin, _WIDEST_MARGIN)
     return Estimate(math.exp(shift), math.exp(low - margin), math.exp(high + margin))
 
 

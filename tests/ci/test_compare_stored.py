@@ -115,6 +115,7 @@ def test_implementations_are_paired_by_name_only_when_a_run_has_several():
         pytest.param(timing("a", 1), timing("a", 100, min=0.96), Verdict.SLOWER, id="one fast round"),
         pytest.param(timing("a", 1, 0.6), timing("a", 1.3, 0.6), Verdict.NOISY, id="wide spread"),
         pytest.param(timing("a", 1, 0.6), timing("a", 3, 0.6), Verdict.SLOWER, id="beyond a wide spread"),
+        pytest.param(timing("a", 1, q3=30), timing("a", 3, q3=90), Verdict.SLOWER, id="pre-empted rounds"),
         pytest.param(timing("a", 1, 0, 1), timing("a", 1.5, 0, 1), Verdict.NOISY, id="one round"),
         pytest.param(timing("a", 1, 0, 1), timing("a", 3, 0, 1), Verdict.SLOWER, id="one long round"),
         pytest.param(

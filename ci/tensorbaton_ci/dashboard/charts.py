@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tensorbaton_ci.history.series import Series
-from tensorbaton_ci.output.text import change, without_tags
+from tensorbaton_ci.output.text import change, printable, without_tags
 from tensorbaton_ci.overview import Overview
 from tensorbaton_ci.runs import Case, Machine
 
@@ -103,7 +103,7 @@ def _curve(curve: Curve) -> dict[str, Any]:
     for number, ((subject, rest), points) in enumerate(curve.lines.items()):
         cases = sorted(points.items())
         label = ", ".join(filter(None, [subject if len(curve.subjects) > 1 or not rest else "", rest]))
-        line = {"subject": subject, "colour": number, "label": without_tags(label or curve.name)}
+        line = {"subject": printable(subject), "colour": number, "label": without_tags(label or curve.name)}
         lines.append(
             line
             | {

@@ -15,7 +15,7 @@ from tensorbaton_ci.dashboard import charts
 from tensorbaton_ci.history.series import Series
 from tensorbaton_ci.output import text
 from tensorbaton_ci.overview import Cell, Overview, read_overview
-from tensorbaton_ci.runs import Check
+from tensorbaton_ci.runs import Check, Run
 from tensorbaton_conformance.harness.files import write_atomically
 from tensorbaton_conformance.harness.results import Status
 
@@ -54,6 +54,7 @@ def _render(overview: Overview) -> str:
 
     curves = charts.scaling_curves(overview.current)
     trends = sorted((series for series in overview.series if len(series.medians) > 1), key=_urgency)
+    runs: list[Run] = [*overview.bench_runs, *(column.run for column in overview.columns)]
     page = environment.get_template("page.html.j2").render(
         overview=overview,
         items=needing_attention(overview),
@@ -62,7 +63,7 @@ def _render(overview: Overview) -> str:
         trends=trends,
         data=charts.chart_data(overview, curves, trends),
         machines=list(dict.fromkeys(run.machine for run in reversed(overview.bench_runs))),
-        newest=max([*overview.bench_runs, *(c.run for c in overview.columns)], key=lambda run: run.time),
+        newest=max(runs, key=lambda run: run.time),
         marks=_MARKS,
     )
     # Plotly goes in last: it is megabytes long, holds control characters, and not every page has a chart.
