@@ -45,7 +45,17 @@ class Checkpoint:
 
     def evaluate(self, **inputs: Array) -> list[Array]:
         """The oracle's outputs, one per head."""
-        return oracle.evaluate(self.network, inputs)
+        values = oracle.evaluate(self.network, inputs)
+        return [values[head] for head in self.network.heads]
+
+    def multiply_adds(self) -> int:
+        """How many the convolutions and dense layers take at `input_shape`, when computed directly."""
+        inputs = {name: self.input(0, shape) for name, shape in self.network.inputs.items()}
+        values = oracle.evaluate(self.network, inputs)
+        weighted = (layer for layer in self.network.layers if layer.op in ("Convolution", "FullyConnected"))
+        return sum(
+            values[layer.name].size * math.prod(values[layer.inputs[1]].shape[1:]) for layer in weighted
+        )
 
 
 def write(name: str, folder: str | os.PathLike[str], variant: int = 0) -> Checkpoint:

@@ -56,12 +56,17 @@ def _tiny_convolution(variant: int) -> Network:
 
 
 def _batch_norms(variant: int) -> Network:
-    """Many parameters and next to no arithmetic, so that a call is nearly all bookkeeping."""
+    """One BatchNorm applied over and over, so that a call is nearly all bookkeeping on the same statistics."""
     net = Network({"data": (1, 4, 4, 4)}, variant=variant)
-    x = "data"
-    for step in range(32):
-        x = net.batch_norm(f"bn{step}", x)
-    net.heads = [x]
+    net.batch_norm("bn0", "data", fix_gamma=True)
+    # Each step is close to the identity, or the input would be blown up or forgotten.
+    net.weights["bn0_moving_var"] **= 0.02
+    net.weights["bn0_moving_mean"] *= 0.02
+    net.weights["bn0_beta"] *= 0.02
+    for step in range(1, 240):  # no deeper than an evaluation by recursion can go
+        last = net.layers[-1]
+        net.layers.append(replace(last, name=f"bn{step}", inputs=(last.name, *last.inputs[1:])))
+    net.heads = [net.layers[-1].name]
     return net
 
 

@@ -2,6 +2,7 @@
 
 import json
 import struct
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ _DENSE, _CPU, _FLOAT32 = 0, 1, 0
 def write_symbol(net: Network, path: Path) -> None:
     nodes: dict[str, dict[str, Any]] = {}
     index: dict[str, int] = {}
+    versions: Counter[str] = Counter()
 
     def add(name: str, **node: Any) -> None:
         index[name] = len(nodes)
@@ -25,7 +27,9 @@ def write_symbol(net: Network, path: Path) -> None:
             if name not in nodes:
                 add(name, op="null", inputs=[])
         attributes = {key: str(value) for key, value in layer.attributes.items()}
-        inputs = [[index[name], 0, 0] for name in layer.inputs]
+        # The third number counts writes, and MXNet takes a BatchNorm to write its statistics.
+        versions.update(layer.inputs[3:] if layer.op == "BatchNorm" else ())
+        inputs = [[index[name], 0, versions[name]] for name in layer.inputs]
         add(layer.name, op=layer.op, attrs=attributes, inputs=inputs)
     symbol = {
         "nodes": list(nodes.values()),

@@ -10,13 +10,13 @@ from .network import Array, Network
 Pair = tuple[int, int]
 
 
-def evaluate(net: Network, inputs: Mapping[str, Array]) -> list[Array]:
-    """Return one array per head."""
+def evaluate(net: Network, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """Return every value by name."""
     values = {**net.weights, **inputs}
     for layer in net.layers:
         operands = (values[name] for name in layer.inputs)
         values[layer.name] = _OPERATORS[layer.op](*operands, **layer.attributes)
-    return [values[head] for head in net.heads]
+    return values
 
 
 def scale_and_shift(

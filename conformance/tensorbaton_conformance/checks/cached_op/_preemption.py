@@ -8,11 +8,12 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
 
 from .. import Trial
-from ._subject import under
+from ._subject import Subject, under
 
 Action = Callable[[], object]
 
@@ -94,3 +95,18 @@ def interleave(trial: Trial, prepare: Callable[[], tuple[Action, Action]], secon
                 overtaking = trial.start("the other thread", second)
                 overtaking.settle()  # it may rightly wait for a lock that the stopped thread holds
             overtaking.result("the other thread to finish its call")
+
+
+def runs_compiled(trial: Trial, subject: Subject) -> bool:
+    """Whether the subject's many layers run in compiled code.
+
+    That has no lines to stop at and only time finds its races, so checks give it many more rounds.
+    """
+    added_lines = _lines_per_call(trial, subject) - _lines_per_call(trial, Subject(trial, "tiny-convolution"))
+    return added_lines < len(subject.checkpoint.network.layers)
+
+
+def _lines_per_call(trial: Trial, subject: Subject) -> int:
+    call = partial(subject.example(0).run, subject.build())
+    call()
+    return len(points_of(trial, call))

@@ -25,7 +25,7 @@ def raced_rounds(trial: Trial, quick: int, seconds: float) -> Iterator[Flags]:
     """Share rounds and time among the settings. Each gets at least one round."""
     settings = flag_settings(trial)
     for flags in settings:
-        for _ in trial.rounds(quick // len(settings), 5 * quick, seconds / len(settings)):
+        for _ in trial.rounds(max(quick // len(settings), 1), 5 * quick, seconds / len(settings)):
             yield flags
 
 

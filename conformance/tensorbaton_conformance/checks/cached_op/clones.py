@@ -4,7 +4,7 @@ import gc
 from functools import partial
 
 from .. import Trial, check
-from ._preemption import Action, interleave
+from ._preemption import Action, interleave, runs_compiled
 from ._subject import Flags, Subject, call_together, flag_settings, raced_rounds, under
 
 
@@ -31,10 +31,11 @@ def clones_run_together(trial: Trial) -> None:
     # Calls that do little but queue on many shared statistics give a lock-order mistake the most chances.
     chain = Subject(trial, "batch-norms")
     examples = chain.examples(4)
-    for flags in raced_rounds(trial, 30, seconds=1.2):
+    rounds, calls = (15, 100) if runs_compiled(trial, chain) else (3, 5)
+    for flags in raced_rounds(trial, rounds, seconds=15):
         with under(flags):
             op = chain.build(flags)
-            call_together(trial, [op, *(op.clone() for _ in range(3))], examples, calls=25)
+            call_together(trial, [op, *(op.clone() for _ in range(3))], examples, calls)
 
     subject = Subject(trial, "branches")
     first, second = subject.examples(2)

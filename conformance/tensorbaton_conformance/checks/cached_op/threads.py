@@ -4,7 +4,7 @@ from functools import partial
 
 from ...contracts.cached_op import CachedOp
 from .. import Trial, check
-from ._preemption import Action, interleave
+from ._preemption import Action, interleave, runs_compiled
 from ._subject import Flags, Subject, call_together, flag_settings, raced_rounds, under
 
 
@@ -68,12 +68,20 @@ def racing_shapes(trial: Trial) -> None:
         (batch, 4, rows, columns) for batch in (1, 2) for rows in range(4, 10) for columns in range(4, 10)
     ]
     examples = [subject.example(index, shape) for index, shape in enumerate(shapes)]
-    for flags in raced_rounds(trial, 9, seconds=0.9):
+    for flags in raced_rounds(trial, 9, seconds=0.6):
         with under(flags):
             op = subject.build(flags)
             call_together(trial, [op] * 8, examples, calls=12)
             with trial.jitter(chance=0.05):
                 call_together(trial, [op] * 8, examples[::-1], calls=4)
+
+    # Planning this network takes long enough for other threads to walk in on it.
+    subject = Subject(trial, "batch-norms")
+    examples = [subject.example(index, shape) for index, shape in enumerate(shapes[:8])]
+    rounds, calls = (15, 25) if runs_compiled(trial, subject) else (1, 1)
+    for flags in raced_rounds(trial, rounds, seconds=12):
+        with under(flags):
+            call_together(trial, [subject.build(flags)] * 8, examples, calls)
 
 
 @check("cached_op.racing-creation", "safety", deadline=120)
