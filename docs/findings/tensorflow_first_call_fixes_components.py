@@ -10,7 +10,7 @@ tf.disable_eager_execution()
 area = MapStagingArea([tf.int32] * 3)
 run = tf.Session(config=tf.ConfigProto(inter_op_parallelism_threads=-1)).run
 
-get = threading.Thread(target=run, args=[area.get(1, [0])], daemon=True)
+get = threading.Thread(target=run, args=[area.get(1, [0])[1]], daemon=True)
 get.start()
 get.join(2)
 try:

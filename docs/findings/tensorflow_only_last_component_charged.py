@@ -16,7 +16,7 @@ try:
 except tf.errors.ResourceExhaustedError:
     sys.exit(0)
 print("a limit of 100 bytes admitted 1,001")
-run(area.get(1))
+run(area.get(1)[1])
 small = threading.Thread(target=run, args=[area.put(2, [tf.zeros(1, tf.uint8)] * 2, [0, 1])], daemon=True)
 small.start()
 small.join(3)

@@ -10,14 +10,10 @@ tf.disable_eager_execution()
 area = MapStagingArea([tf.uint8], memory_limit=100)
 run = tf.Session(config=tf.ConfigProto(inter_op_parallelism_threads=-1)).run
 
-
-def put_and_peek():
-    for key in range(10):
-        run(area.put(key, [tf.zeros(100, tf.uint8)], [0]))
-        run(area.peek(key))
-
-
-worker = threading.Thread(target=put_and_peek, daemon=True)
+steps = [
+    step for key in range(10) for step in (area.put(key, [tf.zeros(100, tf.uint8)], [0]), area.peek(key))
+]
+worker = threading.Thread(target=lambda: [run(step) for step in steps], daemon=True)
 worker.start()
 worker.join(10)
 held = 100 * int(run(area.size()))

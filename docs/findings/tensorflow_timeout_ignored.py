@@ -11,7 +11,7 @@ area = MapStagingArea([tf.int32])
 run = tf.Session(config=tf.ConfigProto(inter_op_parallelism_threads=-1)).run
 
 with ThreadPoolExecutor() as pool:
-    get = pool.submit(run, area.get(1), options=tf.RunOptions(timeout_in_ms=200))
+    get = pool.submit(run, area.get(1)[1], options=tf.RunOptions(timeout_in_ms=200))
     late = not wait([get], timeout=3).done
     run(area.put(1, [tf.constant(7)], [0]))
 print(f"still waiting after 3 s: {late}; raised {type(get.exception()).__name__}; size {run(area.size())}")

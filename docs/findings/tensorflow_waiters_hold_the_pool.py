@@ -9,7 +9,7 @@ from tensorflow.python.ops.data_flow_ops import MapStagingArea
 tf.disable_eager_execution()
 area = MapStagingArea([tf.int32])
 session = tf.Session(config=tf.ConfigProto(inter_op_parallelism_threads=2, use_per_session_threads=True))
-for operation in (area.get(1), area.get(2), area.size()):
+for operation in (area.get(1)[1], area.get(2)[1], area.size()):
     call = threading.Thread(target=session.run, args=[operation], daemon=True)
     call.start()
     call.join(2)

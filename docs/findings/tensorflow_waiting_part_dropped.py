@@ -16,7 +16,7 @@ puts = [threading.Thread(target=run, args=[area.put(1, [tf.zeros(10, tf.uint8)],
 for put in puts:
     put.start()
     put.join(1.5)
-run(area.get(0))
+run(area.get(0)[1])
 for put in puts:
     put.join()
 complete, incomplete = run([area.size(), area.incomplete_size()])

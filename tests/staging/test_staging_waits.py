@@ -268,3 +268,31 @@ def test_threads_with_short_timeouts_lose_nothing_in_hand_overs():
         finally:
             stop.set()
     assert staging.size() == 1
+
+
+@in_a_loop
+async def test_no_wake_up_is_lost_in_any_mix_of_waiting_calls():
+    """Once the tasks have settled, waking every one of them must change nothing."""
+    rng = random.Random(3)
+
+    def any_call(staging):
+        key, indices = rng.randrange(5), rng.choice([None, None, [0], [1], [2], [2, 0]])
+        if rng.random() < 0.6:
+            return staging.async_put(key, [of(rng.randrange(5)) for _ in indices or range(3)], indices)
+        return staging.async_get(rng.choice([None, key, key]), indices)
+
+    for _ in range(60):
+        staging, tasks = tb.StagingMap(["uint8"] * 3, capacity=rng.randrange(3), memory_limit=12), []
+        for _ in range(12):
+            tasks += [asyncio.ensure_future(any_call(staging)) for _ in range(rng.randrange(1, 4))]
+            for _ in range(rng.randrange(1, 4)):
+                await asyncio.sleep(0)
+            rng.choice([rng.choice(tasks).cancel] * 9 + [staging.clear])()
+            await settle()
+            await settle()
+            ended = [task.done() for task in tasks]
+            staging._state.waiters.wake_all()
+            await settle()
+            assert [task.done() for task in tasks] == ended
+        staging.close()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -41,9 +41,11 @@ class _Lane:
         return linearizable(history, self.model) is Verdict.ILLEGAL
 
 
-def _judge(trial: Trial, workload: Callable[[], Workload], timeout: float | None = None) -> None:
+def _judge(
+    trial: Trial, workload: Callable[[], Workload], timeout: float | None = None, rounds: int = 2
+) -> None:
     undecided = 0
-    for _ in jittered_rounds(trial, 2):
+    for _ in jittered_rounds(trial, rounds):
         lanes = [_Lane(trial, workload(), timeout) for _ in range(_LANES)]
         threads = [partial(lane.play, *script) for lane in lanes for script in lane.scripts.items()]
         trial.together(threads, "every thread to finish: each call has a partner or a timeout")
@@ -63,21 +65,25 @@ def _judge(trial: Trial, workload: Callable[[], Workload], timeout: float | None
 
 
 def _with_sizes(trial: Trial, script: Script) -> Script:
-    return [step for call in script for step in [call, ("size",)][: 1 + (trial.rng.random() < 0.4)]]
+    return [step for call in script for step in [call, ("size",)][: 1 + (trial.rng.random() < 0.6)]]
 
 
 def _queue_workload(trial: Trial, ordered: bool) -> Workload:
     capacity = int(trial.rng.choice([0, 3] if ordered else [1, 1, 2, 3]))
     puts = [("put", key, f"v{key}") for key in trial.rng.permutation(6).tolist()]
-    scripts = {f"producer {number}": _with_sizes(trial, [*puts[number::2]]) for number in range(2)}
-    scripts |= {f"consumer {number}": _with_sizes(trial, [("get",)] * 3) for number in range(2)}
+    # The side with more threads gets ahead, so the map is mostly full or mostly empty.
+    producers, consumers = [(3, 1), (3, 1), (2, 2), (1, 3)][trial.rng.integers(4)]
+    scripts = {f"producer {at}": _with_sizes(trial, [*puts[at::producers]]) for at in range(producers)}
+    scripts |= {
+        f"consumer {at}": _with_sizes(trial, [("get",)] * (6 // consumers)) for at in range(consumers)
+    }
     return StagingModel(capacity=capacity, order="smallest" if ordered else "any"), scripts
 
 
 @check("staging.histories-are-linearizable", "safety")
 def histories_are_linearizable(trial: Trial) -> None:
     """Concurrent puts, gets and sizes on a bounded map give results that some serial order would give."""
-    _judge(trial, partial(_queue_workload, trial, ordered=False))
+    _judge(trial, partial(_queue_workload, trial, ordered=False), rounds=5)
 
 
 @check("staging.ordered-histories-are-linearizable", "behaviour", needs=["ordered"])

@@ -1,12 +1,13 @@
 """Short contests under jitter. They are short because a later call would cover up a lost wake-up."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
 from .. import Trial, check, expect, expect_equal
-from ._maps import WordMap, expect_at_most, expect_entries, numbered, results
+from ._maps import Entry, WordMap, expect_at_most, expect_entries, numbered, results
 
 # The calls to make at once, and what judges their results.
 Contest: TypeAlias = tuple[Sequence[Callable[[], Any]], Callable[[list[Any]], None]]
@@ -89,12 +90,19 @@ def racing_puts_respect_bounds(trial: Trial) -> None:
     """Of several puts that race for the last room in a map, only as many enter as fit."""
     bounds = [{"capacity": 2}, *([{"memory_limit": 5}] if trial.claims("memory_limit") else [])]
     entries = numbered(range(5))
-    for number in jittered_rounds(trial, 2):
+
+    def put_with_the_others(staging: WordMap, entry: Entry, start: threading.Barrier) -> None:
+        start.wait()
+        staging.put(*entry)
+
+    for number in jittered_rounds(trial, 4):
         bound = bounds[number % len(bounds)]
-        maps = [WordMap(trial, 1, **bound) for _ in range(2)]
-        for staging in maps:
+        lanes, start = [], threading.Barrier(4 * _LANES)
+        for _ in range(_LANES):
+            staging = WordMap(trial, 1, **bound)
             staging.put(*entries[0])
-        lanes = [(staging, [staging.start_put(*entry) for entry in entries[1:]]) for staging in maps]
+            puts = [trial.start(f"put{one}", put_with_the_others, staging, one, start) for one in entries[1:]]
+            lanes.append((staging, puts))
         for staging, puts in lanes:
             expect_at_most(1, puts, f"a map with {bound} has room for one more entry")
             with trial.expecting("five gets to return, with one entry held and four puts under way"):
