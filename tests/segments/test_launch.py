@@ -1,7 +1,6 @@
 import multiprocessing
 import operator
 import os
-import select
 import signal
 import subprocess
 import sys
@@ -115,7 +114,7 @@ import os, signal, tensorbaton as tb
 def rank(group):
     segment = group.add_segment(0, 1000)
     group.barrier()
-    os.write(1, b"%d\\n" % os.getpid())
+    os.write(1, b"+")
     segment.reduce()
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -129,12 +128,8 @@ tb.launch(rank, 2)
 def test_the_ranks_end_with_their_parent(kill, number):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", WAITING_RANKS], start_new_session=True, **pipes) as parent:
-        ranks = [os.pidfd_open(int(parent.stdout.readline())) for _ in range(2)]
+        assert parent.stdout.read(2) == b"++"
         kill(parent.pid, number)
-        _, errors = parent.communicate(timeout=60)
-    for rank in ranks:
-        ended = select.select([rank], [], [], 60)[0]
-        os.close(rank)
-        assert ended
+        _, errors = parent.communicate(timeout=60)  # the ranks hold these pipes open as long as they live
     assert parent.returncode == -number
     assert errors.count(b"Traceback") == (number == signal.SIGINT)

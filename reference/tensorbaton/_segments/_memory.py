@@ -4,6 +4,7 @@ Shared memory is a memfd: it has no name to leave behind, and reaches other rank
 """
 
 import contextlib
+import ctypes
 import os
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,6 +16,10 @@ from .._storage._mapping import Mapping
 from ._plan import Plan
 
 Array: TypeAlias = NDArray[Any]
+
+# Not os.memfd_create, which builds of Python for old C libraries, such as conda's, leave out.
+_libc = ctypes.CDLL(None, use_errno=True)
+_MFD_CLOEXEC = 1
 
 _CACHE_LINE = 64
 _STEP_BYTES = 64 * 1024 * 1024  # other ranks allocate at the same time, so look again after each step
@@ -63,7 +68,9 @@ class MemoryHandle:
 
     @classmethod
     def create(cls, nbytes: int) -> "MemoryHandle":
-        handle = cls(os.memfd_create("tensorbaton-segment"))
+        if (descriptor := _libc.memfd_create(b"tensorbaton-segment", _MFD_CLOEXEC)) < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        handle = cls(descriptor)
         os.ftruncate(handle.descriptor, nbytes)
         return handle
 
