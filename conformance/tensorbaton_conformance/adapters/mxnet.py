@@ -64,9 +64,11 @@ _tickets = itertools.count(1)
 _pushed: dict[int, Callable[[], object]] = {}
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 def _run(run_context: int, ticket: int) -> None:
     _pushed.pop(ticket)()
+
+
+_callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(_run)
 
 
 class Engine:
@@ -84,7 +86,7 @@ class Engine:
         read = {id(variable): variable for variable in reads if id(variable) not in written}
         ticket = next(_tickets)
         _pushed[ticket] = fn
-        operation = (_run, ctypes.c_void_p(ticket), None, _CPU_CONTEXT)
+        operation = (_callback, ctypes.c_void_p(ticket), None, _CPU_CONTEXT)
         variables = (c_handle_array(read.values()), len(read), c_handle_array(written.values()), len(written))
         check_call(_LIB.MXEnginePushSyncND(*operation, *variables, None, 0, b"tensorbaton"))
 

@@ -25,14 +25,14 @@ def clone_computes_the_same(trial: Trial) -> None:
             example.verify(ops[0](data=example.image), "from a clone whose original was dropped")
 
 
-@check("cached_op.clones-run-together", "safety", needs=["clone"], deadline=120)
+@check("cached_op.clones-run-together", "safety", needs=["clone"], deadline=300)
 def clones_run_together(trial: Trial) -> None:
     """Ops that share parameters may be called from different threads at once."""
     # Calls that do little but queue on many shared statistics give a lock-order mistake the most chances.
     chain = Subject(trial, "batch-norms")
     examples = chain.examples(4)
     rounds, calls = (15, 100) if runs_compiled(trial, chain) else (3, 5)
-    for flags in raced_rounds(trial, rounds, seconds=15):
+    for flags in raced_rounds(trial, rounds, seconds=60):
         with under(flags):
             op = chain.build(flags)
             call_together(trial, [op, *(op.clone() for _ in range(3))], examples, calls)

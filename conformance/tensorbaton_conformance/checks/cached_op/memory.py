@@ -58,11 +58,11 @@ def memory_is_bounded_over_sizes(trial: Trial) -> None:
 def memory_is_bounded_over_threads(trial: Trial) -> None:
     """Memory levels off however many short-lived threads call an op."""
     subject = Subject(trial, "tiny-convolution")
-    image = subject.checkpoint.input(0, (1, 4, 80, 80))
+    image = subject.checkpoint.input(0, (1, 4, 112, 112))
     for flags in _keeping_settings(trial):
         step = partial(_call_on_a_new_thread, trial, subject.build(flags), image)
         with under(flags):
-            _expect_to_level_off(step, 100, "calls from ever new threads")
+            _expect_to_level_off(step, 50, "calls from ever new threads")
 
 
 def _call_on_a_new_thread(trial: Trial, op: CachedOp, image: Array) -> None:

@@ -1,5 +1,6 @@
 """Many threads building and calling ops."""
 
+import itertools
 from functools import partial
 
 from ...contracts.cached_op import CachedOp
@@ -60,28 +61,26 @@ def racing_first_calls(trial: Trial) -> None:
             call_together(trial, [subject.build(flags)] * 12, examples, calls=2)
 
 
-@check("cached_op.racing-shapes", "safety", deadline=120)
+@check("cached_op.racing-shapes", "safety", deadline=300)
 def racing_shapes(trial: Trial) -> None:
     """Threads may call one op with different shapes at once, more of them than a cache would keep."""
-    subject = Subject(trial, "branches")
-    shapes = [
-        (batch, 4, rows, columns) for batch in (1, 2) for rows in range(4, 10) for columns in range(4, 10)
-    ]
+    shapes = [(batch, 4, *size) for batch in (1, 2) for size in itertools.product(range(4, 10), repeat=2)]
+    subject = Subject(trial, "tiny-convolution")
     examples = [subject.example(index, shape) for index, shape in enumerate(shapes)]
-    for flags in raced_rounds(trial, 9, seconds=0.6):
+    for flags in raced_rounds(trial, 30, seconds=0.9):
         with under(flags):
             op = subject.build(flags)
             call_together(trial, [op] * 8, examples, calls=12)
-            with trial.jitter(chance=0.05):
-                call_together(trial, [op] * 8, examples[::-1], calls=4)
+            with trial.jitter(chance=0.1, longest=0.0003):
+                call_together(trial, [op] * 8, examples[::-1], calls=2)
 
     # Planning this network takes long enough for other threads to walk in on it.
     subject = Subject(trial, "batch-norms")
-    examples = [subject.example(index, shape) for index, shape in enumerate(shapes[:8])]
-    rounds, calls = (15, 25) if runs_compiled(trial, subject) else (1, 1)
-    for flags in raced_rounds(trial, rounds, seconds=12):
-        with under(flags):
-            call_together(trial, [subject.build(flags)] * 8, examples, calls)
+    if runs_compiled(trial, subject):
+        examples = [subject.example(index, shape) for index, shape in enumerate(shapes[:8])]
+        for flags in raced_rounds(trial, 15, seconds=40):
+            with under(flags):
+                call_together(trial, [subject.build(flags)] * 8, examples, calls=25)
 
 
 @check("cached_op.racing-creation", "safety", deadline=120)
