@@ -22,6 +22,11 @@ import pytest
 def note(name, text=""):
     with open(Path(__file__).with_name(name + ".notes"), "a") as file:
         file.write(f"{text}\\n")
+
+def note_shared_memory():
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        if "/dev/shm/" in line:
+            note("shm", line.split()[5])
 """
 
 

@@ -10,9 +10,7 @@ from tensorbaton_conformance.ranks import launcher
 DYING = """
     @pytest.mark.ranks(2)
     def test_dies(comm):
-        for line in open("/proc/self/maps"):
-            if "/dev/shm/" in line:
-                note("shm", line.split()[5])
+        note_shared_memory()
         comm.Barrier()
         if comm.rank == int(os.environ["VICTIM"]):
             os.kill(os.getpid(), int(os.environ["SIGNAL"]))
@@ -45,9 +43,7 @@ def test_a_death_under_mpirun_is_reported(tmp_path, victim):
 WAITING = """
     @pytest.mark.ranks(2)
     def test_waits(comm):
-        for line in open("/proc/self/maps"):
-            if "/dev/shm/" in line:
-                note("shm", line.split()[5])
+        note_shared_memory()
         note("waiting")
         time.sleep(1000)
 

@@ -18,9 +18,7 @@ SOURCE = """
     def test_sum(comm, tmp_path, per_process):
         note(f"sum{comm.size}", comm.rank)
         note("used", os.getpid())
-        for line in open("/proc/self/maps"):
-            if "/dev/shm/" in line:
-                note("shm", line.split()[5])
+        note_shared_memory()
         assert len(set(comm.allgather(tmp_path))) == comm.size
         assert comm.allreduce(1) == comm.size
 

@@ -26,7 +26,7 @@ _LOOK_INTERVAL = 0.25
 # If no thread of any process runs for this long, nothing is left that could wake them. Load cannot cause
 # that, so most hangs are called long before the deadline.
 _STALL_SECONDS = 3
-_FULL_RUN_FACTOR = 30
+FULL_RUN_FACTOR = 30
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -63,11 +63,11 @@ class Supervisor:
         finally:
             child.kill()
             self._end_descendants()
-            _remove_files(trial)
+            remove_files(trial)
 
     def _watch(self, child: Process, job: Job, trial: Trial) -> None:
         """Return once the child has answered or died."""
-        seconds = job.deadline * self._options.patience * (_FULL_RUN_FACTOR if trial.full else 1)
+        seconds = job.deadline * self._options.patience * (FULL_RUN_FACTOR if trial.full else 1)
         stall = _STALL_SECONDS * self._options.patience
         deadline, marks, still_for = Deadline(seconds), None, 0.0
         while not (
@@ -114,7 +114,7 @@ def _execute(link: Link, job: Job, trial: Trial) -> Outcome:
     return outcome
 
 
-def _remove_files(trial: Trial) -> None:
+def remove_files(trial: Trial) -> None:
     named = [link.readlink() for link in trial.folder.glob(".leftover-*")]
     for path in [*named, *SHARED_MEMORY.glob(f"*{trial.folder.name}*")]:
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)

@@ -12,7 +12,7 @@ from ..harness import results
 from ..harness.options import Options
 from ..harness.registry import Check
 from ..harness.results import Status, Verdict
-from ..harness.supervisor import _FULL_RUN_FACTOR, _remove_files
+from ..harness.supervisor import FULL_RUN_FACTOR, remove_files
 from ..harness.trial import Trial
 from . import launcher
 from .crew import CannotStart, Crew
@@ -102,15 +102,22 @@ class _PeerJob:
 
 def run_rank_check(check: Check, trial: Trial) -> None:
     """Over shared memory, on forks of the check's process. Raises a `Verdict` unless the check passes."""
-    # Where that process is a new interpreter, the implementation does not survive a fork: each rank imports it.
     for size in check.ranks:
-        crew = ForkedCrew(size, _PeerJob(trial, "shm", check.body))
-        try:
-            outcome = _judge(crew.run(None, size, _limits(check.deadline, trial, crew)))
-        finally:
-            crew.kill()
+        outcome = run_on_forks(check.body, size, trial, check.deadline)
         if outcome.status is not Status.PASSED:
             raise Verdict(outcome)
+
+
+def run_on_forks(function: RankFunction, size: int, trial: Trial, deadline: float) -> results.Outcome:
+    """Like `run_on_ranks`, over shared memory on forks of this process.
+
+    An implementation that does not survive a fork has not been imported here, so each rank imports it.
+    """
+    crew = ForkedCrew(size, _PeerJob(trial, "shm", function))
+    try:
+        return _judge(crew.run(None, size, _limits(deadline, trial, crew)))
+    finally:
+        crew.kill()
 
 
 def run_on_crews(check: Check, options: Options, transport: str, crews: Crews) -> results.Outcome:
@@ -173,13 +180,13 @@ def run_on_ranks(
     finally:
         if outcome is None or outcome.status.is_failure or not crew.usable:
             crews.discard(crew)
-        _remove_files(trial)
+        remove_files(trial)
     return outcome
 
 
 def _limits(deadline: float, trial: Trial, crew: Crew) -> Limits:
     patience = trial.options.patience
-    whole = deadline * patience * (_FULL_RUN_FACTOR if trial.full else 1)
+    whole = deadline * patience * (FULL_RUN_FACTOR if trial.full else 1)
     grace = 0.2 if isinstance(crew, ForkedCrew) else Limits.grace  # forks cost nothing to replace
     return Limits(whole, 1.5 * trial.patience, _DOZE_SECONDS * patience, grace)
 

@@ -30,7 +30,7 @@ def add_failure(report: pytest.TestReport, title: str, text: str) -> None:
 
 
 def merged_reports(item: pytest.Item, outcome: Outcome, seconds: float) -> list[pytest.TestReport]:
-    """Failed subtests, if any, then setup, call and teardown."""
+    """Setup, call and teardown. A failed subtest fails the call."""
     config = item.config
     phases: dict[str, _Reports] = {"setup": [], "call": [], "teardown": [], "subtest": []}
     order = dict.fromkeys([*outcome.failed, *range(len(outcome.endings))])
@@ -51,7 +51,15 @@ def merged_reports(item: pytest.Item, outcome: Outcome, seconds: float) -> list[
 
 
 def _as_test(subtest: pytest.TestReport) -> pytest.TestReport:
-    return pytest.TestReport(**{name: value for name, value in vars(subtest).items() if name != "context"})
+    return pytest.TestReport(
+        subtest.nodeid,
+        subtest.location,
+        subtest.keywords,
+        "failed",
+        subtest.longrepr,
+        "call",
+        subtest.sections,
+    )
 
 
 def _merge(item: pytest.Item, when: _Phase, reports: _Reports) -> pytest.TestReport:

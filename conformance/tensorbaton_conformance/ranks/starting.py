@@ -48,7 +48,7 @@ class ForkedCrew(Crew):
 
     def how_it_died(self, member: Member) -> str:
         with contextlib.suppress(psutil.TimeoutExpired):  # it closed its descriptors and lives on
-            return _ending(self._processes[member.rank].wait(5))
+            return _ending(self._processes[member.rank].wait(5) or 0)
         return "died"
 
     def kill(self) -> None:
@@ -103,7 +103,7 @@ class SpawnedCrew(Crew):
                     subprocess.Popen(
                         command,
                         env={**launcher.environment_without_launcher(), ORDERS_VARIABLE: json.dumps(orders)},
-                        cwd=collection and collection.folder,
+                        cwd=collection.folder if collection else None,
                         stdin=subprocess.DEVNULL,
                         stdout=output,
                         stderr=output,

@@ -84,7 +84,7 @@ class Exchange:
 
     def payload(self, count: int | None = None) -> int:
         receivers = int(self.edges[:, self._peer.rank].sum())
-        return (self.size if count is None else count) * self.dtype.itemsize * receivers
+        return (self.size if count is None else count) * int(self.dtype.itemsize) * receivers
 
     def verify(
         self, result: Any, turn: int, weights: Any = 1.0, offset: int = 0, count: int | None = None

@@ -156,12 +156,12 @@ def range_must_fit(trial: Trial, peer: Peer) -> None:
 @check("segments.info", "behaviour", needs=["info"], ranks=(4,))
 def info(trial: Trial, peer: Peer) -> None:
     """`info` gives the segment's settings, its neighbours and its memory, and is not valid after `close`."""
-    cases: list[dict[str, str]] = [{}]
+    cases: list[dict[str, Any]] = [{}]
     cases += [{"topology": "chord"}, {"topology": "parameter_server"}] if trial.claims("topologies") else []
     cases += [{"reduce": "sum_received"}] if trial.claims("reductions") else []
     cases += [{"sync": "none"}] if trial.claims("unsynchronised") else []
     for number, settings in enumerate(cases, 355):
-        with Exchange(trial, peer, 1000, number, edges=None, **settings) as exchange:
+        with Exchange(trial, peer, 1000, number, **settings) as exchange:
             wanted = {"topology": "all", "reduce": "avg_all", "sync": "notify_ack", **settings}
             for name, value in {"number": number, "size": 1000, "valid": True, **wanted}.items():
                 expect_equal(_field(exchange, name), value, f"info.{name}")

@@ -1,5 +1,7 @@
 """What one round gives, with every rank in step."""
 
+from typing import Any
+
 import numpy as np
 
 from ...ranks.checks import Peer
@@ -19,7 +21,7 @@ def one_round(trial: Trial, peer: Peer) -> None:
 @check("segments.large-average", "upstream", upstream="MALT-2 test.lua", ranks=(2, 3, 4), deadline=120)
 def large_average(trial: Trial, peer: Peer) -> None:
     """A segment of 8,388,700 float32 averages every element, and reports the bytes sent and messages used."""
-    settings = {"reduce": "avg_received"} if trial.claims("reductions") else {}
+    settings: dict[str, Any] = {"reduce": "avg_received"} if trial.claims("reductions") else {}
     with Exchange(trial, peer, _UPSTREAM_SIZE, 99, **settings) as exchange:
         exchange.store(0)
         expect_equal(exchange.push(0), exchange.payload(), "the bytes that push sent")
