@@ -20,8 +20,8 @@ class Bench:
     cache: Path
     """A folder that lasts for the whole run."""
     implementation: str
-    group: Any = None
-    """This rank's group, in a case that runs on ranks."""
+    peer: Any = None
+    """This rank, with its group, in a case that runs on ranks."""
 
     @property
     def impl(self) -> Any:
@@ -53,6 +53,7 @@ class Rival:
     setup: Setup
     target: float | None = None
     """The ratio that the reference aims to stay under."""
+    target_across_hosts: float | None = None
 
     def aiming(self, target: float | None) -> "Rival":
         return replace(self, target=target)

@@ -1,6 +1,7 @@
 """The figures that go into a benchmark file's `extra_info`."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ _FORMAT = 1
 def extra_info(case: Case, timings: Timings, options: Options) -> dict[str, Any]:
     seconds = float(np.median(timings.samples))
     implementation = display_name(options.implementation)
+    if timings.hosts > 1:
+        rivals = [replace(rival, target=rival.target_across_hosts) for rival in case.rivals]
+        case = replace(case, params={**case.params, "hosts": timings.hosts}, rivals=rivals)
     p50, p90, p99 = np.percentile(timings.latencies, [50, 90, 99]).tolist()
     info = {
         "format": _FORMAT,
@@ -28,7 +32,7 @@ def extra_info(case: Case, timings: Timings, options: Options) -> dict[str, Any]
         "params": dict(case.params),
         "ranks": case.ranks or 1,
         "contended": case.contended,
-        "oversubscribed": case.ranks > len(os.sched_getaffinity(0)),
+        "oversubscribed": case.ranks > timings.hosts * len(os.sched_getaffinity(0)),
         "latency": {"p50": p50, "p90": p90, "p99": p99},
         "throughput": {
             "value": (case.payload or 1) / seconds,

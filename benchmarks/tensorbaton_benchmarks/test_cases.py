@@ -10,7 +10,9 @@ from tensorbaton._device import as_device, require_memory
 from tensorbaton_conformance.harness.implementations import BrokenImplementation
 from tensorbaton_conformance.harness.options import Options
 from tensorbaton_conformance.harness.results import Outcome
+from tensorbaton_conformance.ranks.plugin import crews_of
 
+from .case import Case
 from .cases import CASES, selected_cases
 from .figures import extra_info
 from .runner import QUICK, THOROUGH, Runner
@@ -38,11 +40,12 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         cases = selected_cases(option.tb_only, option.tb_full)
     except ValueError as error:
         pytest.fail(str(error), pytrace=False)
-    marked = (
-        pytest.param(case.id, id=case.id, marks=pytest.mark.benchmark(group=case.name, timer=_clock.read))
-        for case in cases
-    )
-    metafunc.parametrize("case_id", list(marked))
+    metafunc.parametrize("case_id", [pytest.param(case.id, id=case.id, marks=_marks(case)) for case in cases])
+
+
+def _marks(case: Case) -> list[pytest.MarkDecorator]:
+    on_ranks = [pytest.mark.ranks(once=True)] if case.ranks else []
+    return [pytest.mark.benchmark(group=case.name, timer=_clock.read), *on_ranks]
 
 
 @pytest.fixture(scope="session")
@@ -60,9 +63,9 @@ def runner(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFact
     pytest.fail(problem, pytrace=False)
 
 
-def test_case(case_id: str, runner: Runner, benchmark: Any) -> None:
+def test_case(case_id: str, runner: Runner, benchmark: Any, pytestconfig: pytest.Config) -> None:
     case = CASES[case_id]
-    outcome = runner.run(case, THOROUGH if runner.options.full else QUICK)
+    outcome = runner.run(case, THOROUGH if runner.options.full else QUICK, crews_of(pytestconfig))
     _require_timings(outcome)
     _clock.load(outcome.value.samples)
     benchmark.extra_info.update(extra_info(case, outcome.value, runner.options))

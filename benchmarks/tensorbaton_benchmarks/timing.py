@@ -14,6 +14,7 @@ from tensorbaton_conformance.harness.results import NotRun
 
 from .case import Bench, Case, Workload
 
+DEADLINE_SECONDS = 180
 _SAMPLE_SECONDS = 0.002
 _WARM_UP_SECONDS = 0.01
 _MOST_ROUNDS = 500
@@ -48,6 +49,7 @@ class Timings:
     absent: dict[str, str]
     """The rivals that cannot run here, and why."""
     peak_memory: int
+    hosts: int = 1
 
 
 class _Contender:
@@ -104,8 +106,8 @@ def measure(case: Case, bench: Bench, effort: Effort, team: Team) -> Timings:
         everyone = [ours, *rivals.values()]
         longest = max(one.step_seconds * one.steps for one in everyone)
         rounds = min(_MOST_ROUNDS, max(effort.least_rounds, round(effort.seconds / longest)))
-        gc.collect()
         gc.freeze()  # so that a collection costs the same whatever was imported or set up
+        stack.callback(gc.unfreeze)
         for turn in range(rounds):
             for contender in everyone if turn % 2 else reversed(everyone):
                 contender.samples.append(contender.sample(contender.steps))
@@ -131,6 +133,7 @@ def slowest(ranks: list[Timings]) -> Timings:
         {name: largest([one.rivals[name] for one in ranks]) for name in ranks[0].rivals},
         ranks[0].absent,
         max(one.peak_memory for one in ranks),
+        ranks[0].hosts,
     )
 
 

@@ -1,5 +1,6 @@
 """The `tensorbaton` command."""
 
+import io
 import sys
 
 import typer
@@ -35,6 +36,8 @@ def complain(error: Exception) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (OSError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""The checks that need no ranks, one pytest item each."""
+"""Each check as a pytest test."""
 
 import pytest
 
@@ -9,7 +9,10 @@ from .harness.registry import Check, load_checks
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     # If --tb-only matches nothing, the first item stops the run and says so.
     checks = selected_checks(metafunc.config) or load_checks()
-    metafunc.parametrize("check", [pytest.param(one, id=one.id) for one in checks if not one.ranks])
+    on_ranks = pytest.mark.ranks(once=True)
+    metafunc.parametrize(
+        "check", [pytest.param(one, id=one.id, marks=on_ranks if one.ranks else ()) for one in checks]
+    )
 
 
 def test_check(check: Check, request: pytest.FixtureRequest) -> None:

@@ -133,7 +133,7 @@ def _claims(name: str, module: ModuleType, offered: set[str]) -> set[str]:
                 f"{name} claims the unknown capability {claim!r}{did_you_mean(claim, known)}; "
                 f"it may claim {', '.join(choices)}"
             )
-        if contract not in offered and name != "reference":  # TEMPORARY
+        if contract not in offered:
             missing = " or ".join(CONTRACTS[contract].offered_by)
             raise BrokenImplementation(f"{name} claims {claim!r} but has no {missing}")
     return claims

@@ -1,6 +1,7 @@
 """A function in another process, with a line to it. Its verdicts and its death come back as verdicts."""
 
 import contextlib
+import ctypes
 import os
 import pickle
 import signal
@@ -12,6 +13,9 @@ from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
 from .results import Crash, Hang, Outcome, Verdict
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_SYS_PIDFD_OPEN = 434
 
 _BOOTSTRAP = f"""
 import sys
@@ -99,7 +103,7 @@ class Process(Link):
             self.pid = _fork(ours, theirs, function, arguments)
         theirs.close()
         # The line alone would not tell of a death while the process's own children keep it open.
-        self.exit_signal = os.pidfd_open(self.pid)
+        self.exit_signal = _pidfd_open(self.pid)
 
     def returned(self, expected: str) -> Any:
         """What the function returned. The process may not have exited yet."""
@@ -140,6 +144,14 @@ class Process(Link):
     def _ending(self) -> str:
         code = self.wait()
         return f"exited with status {code}" if code >= 0 else f"died of {signal.Signals(-code).name}"
+
+
+def _pidfd_open(pid: int) -> int:
+    """conda's Pythons are built without `os.pidfd_open`."""
+    descriptor: int = _libc.syscall(_SYS_PIDFD_OPEN, pid, 0)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), "pidfd_open failed; the suite needs Linux 5.3 or later")
+    return descriptor
 
 
 def _fork(

@@ -79,10 +79,7 @@ def load_checks(contracts: Iterable[str] = ()) -> list[Check]:
     """The checks of these contracts (by default of all), each contract's basic ones first."""
     wanted = [name for name in CONTRACTS if name in (set(contracts) or CONTRACTS)]
     for name in wanted:
-        try:  # TEMPORARY
-            package = importlib.import_module(f"{_PACKAGE}.{name}")
-        except ModuleNotFoundError:
-            continue
+        package = importlib.import_module(f"{_PACKAGE}.{name}")
         for module in pkgutil.iter_modules(package.__path__):
             importlib.import_module(f"{package.__name__}.{module.name}")
     chosen = (one for one in _checks.values() if one.contract in wanted)

@@ -1,0 +1,19 @@
+"""What the reference claims when the conformance suite is pointed at it: everything."""
+
+_CLAIMS = {
+    "storage": (
+        "raw_file files views transfer auto_remove sweep self_cleaning from_array atomic private "
+        "descriptor_free"
+    ),
+    "scopes": ("reset decorator reuse out_of_order carry"),
+    "staging": (
+        "keyed ordered partial names shapes memory_limit clear copies handover timeout close placement"
+    ),
+    "engine": ("errors close timeout overlap lasting_errors clean_exit"),
+    "cached_op": ("static submit clone"),
+    "segments": ("topologies reductions unsynchronised partial info timeout peer_loss validation"),
+}
+
+CAPABILITIES = frozenset(
+    f"{contract}.{name}" for contract, names in _CLAIMS.items() for name in names.split()
+)
