@@ -12,6 +12,8 @@ from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
 
+from tensorbaton._deadline import Deadline
+
 from .. import Trial
 from ._subject import Subject, under
 
@@ -81,14 +83,22 @@ def stopped_at(trial: Trial, point: Point, action: Action) -> Iterator[None]:
     call.result("a thread that was stopped for a while to finish its call")
 
 
-def interleave(trial: Trial, prepare: Callable[[], tuple[Action, Action]], seconds: float) -> None:
-    """At line after line of one action, run the whole of another. `prepare` gives the pair for each try."""
+def interleave(
+    trial: Trial, prepare: Callable[[], tuple[Action, Action]], seconds: float, least: int = 15
+) -> None:
+    """At line after line of one action, run the whole of another. `prepare` gives the pair for each try.
+
+    A default run stops after `seconds`, but on a busy machine not before `least` tries or ten times as long.
+    """
     prepare()[0]()  # lines that run once in a process, such as imports, would never be reached again
     points = points_of(trial, prepare()[0])
     # Every line is tried once before a loop gets its other turns.
     shuffled = [points[index] for index in trial.rng.permutation(len(points))]
     shuffled.sort(key=lambda point: point.visit > 1)
-    for _, point in zip(trial.rounds(300, 3000, seconds), shuffled, strict=False):
+    enough = Deadline(None if trial.full else seconds)
+    for number, point in zip(trial.rounds(300, 3000, 10 * seconds), shuffled, strict=False):
+        if number >= least and enough.expired():
+            return
         first, second = prepare()
         with under(f"one thread stopped at {point} while another ran"):
             with stopped_at(trial, point, first):

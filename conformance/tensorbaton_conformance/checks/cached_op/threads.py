@@ -1,6 +1,7 @@
 """Many threads building and calling ops."""
 
 import itertools
+from contextlib import nullcontext
 from functools import partial
 
 from ...contracts.cached_op import CachedOp
@@ -57,7 +58,7 @@ def racing_first_calls(trial: Trial) -> None:
         with under(flags):
             interleave(trial, partial(prepare, flags), seconds=1.5 / len(settings))
     for number, flags in enumerate(raced_rounds(trial, 30, seconds=0.6)):
-        with under(flags), trial.jitter(chance=0.05 * (number % 2)):
+        with under(flags), trial.jitter(chance=0.05) if number % 2 else nullcontext():
             call_together(trial, [subject.build(flags)] * 12, examples, calls=2)
 
 
@@ -100,11 +101,20 @@ def racing_creation(trial: Trial) -> None:
 
     for number, flags in enumerate(raced_rounds(trial, 6, seconds=0.6)):
         built: dict[int, CachedOp] = {}
-        with under(flags), trial.jitter(chance=0.02 * (number % 2)):
-            builders = [partial(build_and_call, thread, flags, built) for thread in range(20)]
-            trial.together(builders, "20 threads to build ops and call them")
+        threads, pauses = (6, trial.jitter(chance=0.02)) if number % 2 else (20, nullcontext())
+        with under(flags), pauses:
+            builders = [partial(build_and_call, thread, flags, built) for thread in range(threads)]
+            trial.together(builders, f"{threads} threads to build ops and call them")
 
-    def prepare() -> tuple[Action, Action]:
-        return partial(build_and_call, 0, {}, {}), partial(build_and_call, 1, {}, {})
 
-    interleave(trial, prepare, seconds=0.8)
+@check("cached_op.overtaken-creation", "safety", deadline=120)
+def overtaken_creation(trial: Trial) -> None:
+    """Wherever the building of an op is interrupted by the building of another, both come out right."""
+
+    def builder(variant: int) -> Action:
+        subject = Subject(trial, "tiny-convolution", variant)
+        example = subject.example(variant)
+        return lambda: example.run(subject.build())
+
+    pair = builder(0), builder(1)
+    interleave(trial, lambda: pair, seconds=0.8, least=80)
