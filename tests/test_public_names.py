@@ -44,7 +44,11 @@ def loaded_by(statement, after=""):
 
 
 def test_importing_the_library_loads_numpy_and_nothing_else():
-    assert loaded_by("import tensorbaton", after="import numpy") - {"numpy"} == {"tensorbaton"}
+    ours = loaded_by("import tensorbaton", after="import numpy") - {
+        "numpy",
+        "__mp_main__",
+    }  # an alias of __main__
+    assert ours == {"tensorbaton"}
 
 
 def test_the_command_line_starts_without_its_heavy_dependencies():

@@ -1,0 +1,45 @@
+"""How often a default run catches each planted bug: `python catch_rate.py [RUNS [PATTERN]]`. 9 in 10 must.
+
+A run is the default suite under a new seed. It stops at its first failure, and tries the checks that the bug
+names first; neither changes whether it fails.
+"""
+
+import functools
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+sys.path[:0] = [str(Path(__file__).parents[2]), str(Path(__file__).parents[3] / "examples")]
+
+from planted import planted_bugs
+from tensorbaton_conformance.harness.options import Options
+from tensorbaton_conformance.harness.registry import load_checks
+from tensorbaton_conformance.harness.suite import Suite
+
+AT_ONCE = 6  # most of a run is spent waiting to be sure of a hang
+BUGS = planted_bugs()
+CHECKS = load_checks()
+
+
+def caught(bug, seed):
+    checks = sorted(CHECKS, key=lambda check: check.id not in BUGS[bug])
+    with closing(Suite(Options(bug, seed=seed))) as suite:
+        return any(suite.run(check).status.is_failure for check in checks)
+
+
+def main(runs="10", pattern=""):
+    seeds, rates = range(1, int(runs) + 1), {}
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        trials = {bug: pool.map(functools.partial(caught, bug), seeds) for bug in BUGS if pattern in bug}
+        for bug, outcomes in trials.items():
+            rates[bug] = sum(outcomes)
+            print(f"{rates[bug]:3} of {runs}  {bug}", flush=True)
+    missed = [bug for bug, rate in rates.items() if 10 * rate < 9 * len(seeds)]
+    print(f"caught in {sum(rates.values())} of {len(rates) * len(seeds)} runs")
+    print(f"{len(rates) - len(missed)} passed, {len(missed)} failed")
+    return bool(missed) or not rates
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

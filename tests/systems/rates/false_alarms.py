@@ -1,0 +1,45 @@
+"""Correct implementations, checked again and again on busy cores: `python false_alarms.py [RUNS [IMPL...]]`."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).parent
+# Each ends by itself once its standard input closes, however this process ends.
+BUSY = "import os, sys, threading\nthreading.Thread(target=lambda: (sys.stdin.read(), os._exit(0))).start()\nwhile True: pass"
+
+
+def passes(implementation, seed):
+    command = [sys.executable, "-m", "tensorbaton_ci", "check", "--impl", implementation, "--seed", str(seed)]
+    path = os.pathsep.join(map(str, [HERE, HERE.parents[2] / "examples"]))
+    run = subprocess.run(
+        command, env={**os.environ, "PYTHONPATH": path}, capture_output=True, text=True, timeout=3600
+    )
+    print(
+        f"seed {seed}:",
+        run.stdout + run.stderr if run.returncode else run.stdout.splitlines()[-1],
+        flush=True,
+    )
+    return run.returncode == 0
+
+
+def main(runs="20", *implementations):
+    busy = [
+        subprocess.Popen([sys.executable, "-c", BUSY], stdin=subprocess.PIPE) for _ in os.sched_getaffinity(0)
+    ]
+    try:
+        outcomes = [
+            passes(implementation, seed)
+            for implementation in implementations or ("reference", "minimal", "slow")
+            for seed in range(1, int(runs) + 1)
+        ]
+    finally:
+        for process in busy:
+            process.communicate(timeout=60)
+    print(f"{outcomes.count(True)} passed, {outcomes.count(False)} failed")
+    return not all(outcomes)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
