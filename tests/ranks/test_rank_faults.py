@@ -13,6 +13,8 @@ DYING = """
         note_shared_memory()
         comm.Barrier()
         if comm.rank == int(os.environ["VICTIM"]):
+            if os.environ["SIGNAL"] == "0":
+                os._exit(0)
             os.kill(os.getpid(), int(os.environ["SIGNAL"]))
         comm.Barrier()
 
@@ -31,9 +33,9 @@ def test_a_crash_is_one_failure_and_the_run_goes_on(tmp_path):
     assert left_behind(run) == []
 
 
-@pytest.mark.parametrize("victim", ["0", "1"])
-def test_a_death_under_mpirun_is_reported(tmp_path, victim):
-    run = Project(tmp_path, DYING).run(under=mpirun(2), VICTIM=victim, SIGNAL=str(int(signal.SIGKILL)))
+@pytest.mark.parametrize(("victim", "number"), [("0", signal.SIGKILL), ("1", 0)])
+def test_a_death_under_mpirun_is_reported(tmp_path, victim, number):
+    run = Project(tmp_path, DYING).run(under=mpirun(2), VICTIM=victim, SIGNAL=str(int(number)))
     assert run.status != 0
     assert list(run.results) == ["test_dies[2ranks]"]
     assert f"rank {victim} died" in run.text("test_dies[2ranks]")

@@ -211,6 +211,11 @@ def test_a_group_needs_no_mpi(tmp_path):
         def test_misspelt(group):
             pass
 
+        @pytest.mark.ranks(2)
+        def test_subtests(tb_rank, subtests):
+            with subtests.test():
+                assert tb_rank.rank == 0
+
         def test_unmarked(group):
             pass
     """
@@ -218,6 +223,7 @@ def test_a_group_needs_no_mpi(tmp_path):
     assert run.notes("transport") == ["shm", "shm"]
     assert run.outcome("test_comm[2ranks]") == "skipped"
     assert "needs MPI" in run.text("test_comm[2ranks]")
+    assert "rank 1: assert 1 == 0" in run.text("test_subtests[2ranks]")
     assert "takes rank counts" in run.text("test_no_ranks")
     assert "not timout=" in run.text("test_misspelt")
     assert "for tests marked like" in run.text("test_unmarked")

@@ -69,7 +69,14 @@ def _be_rank(
     except BaseException:
         traceback.print_exc()
         exit_now(pytest.ExitCode.INTERNAL_ERROR)
+    _forbid_success_by_exit()
     RankSession(session, items).serve_and_exit(server)
+
+
+def _forbid_success_by_exit() -> None:
+    """Hydra may exit with 0 after a rank has called `os._exit(0)` in the middle of a test."""
+    rank, leave = os.getpid(), os._exit
+    vars(os)["_exit"] = lambda status: leave(status or int(os.getpid() == rank))
 
 
 class GivenCrew(Crew):

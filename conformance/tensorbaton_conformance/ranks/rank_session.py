@@ -7,6 +7,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from os import _exit  # the real one, which ranks under mpirun replace
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
@@ -131,7 +132,7 @@ def exit_now(status: int) -> NoReturn:
         sys.stdout.flush()
         sys.stderr.flush()
     finally:
-        os._exit(status)
+        _exit(status)
 
 
 def silence_terminal(config: pytest.Config) -> None:

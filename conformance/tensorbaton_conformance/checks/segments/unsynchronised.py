@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...models.segments import edges_from, edges_of
 from ...ranks.checks import Peer
 from .. import Hang, Trial, Violation, check, expect, expect_equal
 from ._exchange import A_WHILE, Exchange, dawdling, expect_array, unpacked
@@ -115,6 +116,32 @@ def used_once(trial: Trial, peer: Peer) -> None:
             for _ in range(2):
                 expect_equal(versions.reduce(), 0, "the count when every message has been used")
             peer.meet()
+
+
+@check("segments.reduces-what-arrived", "behaviour", needs=[*_NEEDS, "reductions"], ranks=(4,))
+def reduces_what_arrived(trial: Trial, peer: Peer) -> None:
+    """Under `none`, `avg_received` and `sum_received` cover the messages that have come, and no others."""
+    for number, reduction in enumerate(["avg_received", "sum_received"]):
+        with Exchange(trial, peer, number=number, reduce=reduction, sync="none") as exchange:
+            for turn, sender in enumerate([1, 3, 1]):
+                exchange.store(turn)
+                if peer.rank == sender:
+                    exchange.push(turn)
+                else:
+                    exchange.edges = edges_from(
+                        [range(peer.size) if rank == sender else [] for rank in range(peer.size)]
+                    )
+                    exchange.verify(_first_arrival(trial, exchange), turn)
+                exchange.edges = edges_of("self", peer.size)
+                exchange.receive(turn)
+                peer.meet()
+
+
+def _first_arrival(trial: Trial, exchange: Exchange) -> Any:
+    end = time.monotonic() + trial.patience / 2
+    while not unpacked(result := exchange.segment.reduce())[0] and time.monotonic() < end:
+        time.sleep(0.002)
+    return result
 
 
 @check("segments.push-is-one-sided", "behaviour", needs=_NEEDS, ranks=(2,))
