@@ -136,7 +136,7 @@ class _File:
         if self._stream.tell() == 0 and self._stream.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
             self._stream.seek(0)
         done = 0
-        with np.errstate(over="raise"):
+        with np.errstate(over="ignore"):
             for position, word in self._words(values.size):
                 try:
                     values[done] = parse(word.decode())
@@ -214,7 +214,7 @@ def _as_words(values: NDArray[Any]) -> list[str]:
 
 def _parser(dtype: np.dtype[Any]) -> Callable[[str], Any]:
     if dtype.kind == "f":
-        return _parse_float if dtype.itemsize in _FLOAT_FORMATS else np.longdouble
+        return lambda word: _finite_unless_spelled(dtype.type(word), word)
     if dtype.kind == "c":
         part_dtype = np.finfo(dtype).dtype
         parse_part = _parser(part_dtype)
@@ -231,8 +231,7 @@ def _parser(dtype: np.dtype[Any]) -> Callable[[str], Any]:
     return lambda word: _within(int(word), lowest, highest)
 
 
-def _parse_float(word: str) -> float:
-    value = float(word)
+def _finite_unless_spelled(value: Any, word: str) -> Any:
     if abs(value) == np.inf and "inf" not in word.lower():
         raise OverflowError(word)
     return value

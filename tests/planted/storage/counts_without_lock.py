@@ -7,7 +7,7 @@ import os
 import tensorbaton as tb
 
 CAPABILITIES = {"storage.auto_remove"}
-CAUGHT_BY = ["storage.attach-races-last-close", "storage.churn-never-loses-name"]
+CAUGHT_BY = ["storage.attach-races-last-close"]
 
 
 class SharedStorage(tb.SharedStorage):

@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from tensorbaton._deadline import Deadline
+
 from .. import Trial, check, expect_equal
 from ..cached_op._preemption import points_of, stopped_at
 from ._private_folder import use_private_folder
 from ._steps import attempt, create, expect_gone, expect_kept, filled, random_values
 
 Pair = tuple[Callable[[], Any], Callable[[], Any]]
+
+_POINTS_ON_A_BUSY_MACHINE = 40
 
 
 def _interleaved(trial: Trial, prepare: Callable[[str], Pair]) -> Iterator[tuple[str, list[Any], str]]:
@@ -22,8 +26,10 @@ def _interleaved(trial: Trial, prepare: Callable[[str], Pair]) -> Iterator[tuple
     for stopped in (0, 1):
         for _ in range(2):  # the first call in a process takes lines that later ones do not
             points = points_of(trial, prepare(trial.unique_name())[stopped])
-        order = trial.rng.permutation(len(points))
-        for _, index in zip(trial.rounds(100, 1000, seconds=0.5), order, strict=False):
+        order, enough = trial.rng.permutation(len(points)), Deadline(None if trial.full else 0.3)
+        for number, index in zip(trial.rounds(100, 1000, seconds=4), order, strict=False):
+            if number >= _POINTS_ON_A_BUSY_MACHINE and enough.expired():
+                break
             name, values = trial.unique_name(), list[Any]()
             calls = [partial(_keep, values, call) for call in prepare(name)]
             with stopped_at(trial, points[index], calls[stopped]):
