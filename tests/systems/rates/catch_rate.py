@@ -8,9 +8,6 @@ import functools
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
-
-sys.path[:0] = [str(Path(__file__).parents[2]), str(Path(__file__).parents[3] / "examples")]
 
 from planted import planted_bugs
 from tensorbaton_conformance.harness.options import Options

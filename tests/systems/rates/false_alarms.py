@@ -7,7 +7,12 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 # Each ends by itself once its standard input closes, however this process ends.
-BUSY = "import os, sys, threading\nthreading.Thread(target=lambda: (sys.stdin.read(), os._exit(0))).start()\nwhile True: pass"
+BUSY = """
+import os, sys, threading
+threading.Thread(target=lambda: (sys.stdin.read(), os._exit(0))).start()
+while True:
+    pass
+"""
 
 
 def passes(implementation, seed):
