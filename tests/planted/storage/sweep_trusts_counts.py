@@ -2,8 +2,8 @@
 
 import tensorbaton as tb
 
-CAPABILITIES = {"storage.auto_remove", "storage.sweep", "storage.transfer"}
-CAUGHT_BY = ["storage.sweep-removes-orphans", "storage.unreceived-storage-is-removed"]
+CAPABILITIES = {"storage.auto_remove", "storage.sweep"}
+CAUGHT_BY = ["storage.sweep-removes-orphans"]
 
 SharedStorage = tb.SharedStorage
 
