@@ -1,0 +1,35 @@
+"""Arrays that callers pass in: NumPy's, CuPy's, and any other library's through DLPack."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from .._device import Device
+from .device import gpu
+
+_CUDA_MEMORY = (2, 13)  # DLPack's codes for plain and managed device memory
+
+
+def on_gpu(value: object) -> bool:
+    """Whether `value` is a CuPy array."""
+    return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def as_array(value: Any, owner: str) -> Any:
+    """A NumPy or CuPy array on the memory of `value`, ordered on the current stream; else `value` itself."""
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__") or on_gpu(value):
+        return value
+    kind, index = value.__dlpack_device__()
+    if kind in _CUDA_MEMORY:
+        return gpu(Device("cuda", index), owner).cupy.from_dlpack(value)
+    return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+
+
+def to_host(value: Any, owner: str) -> Any:
+    """As `as_array`, but a device array is copied to the host, once the current stream has written it."""
+    array = as_array(value, owner)
+    if not on_gpu(array):
+        return array
+    with gpu(Device("cuda", array.device.id), owner).current():
+        return array.get()
