@@ -1,4 +1,4 @@
-"""TensorFlow 2.22.1: a waiting get outlasts its deadline, then takes an entry and drops it."""
+"""TensorFlow 2.22.1: a waiting get outlasts its deadline."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -14,5 +14,5 @@ with ThreadPoolExecutor() as pool:
     get = pool.submit(run, area.get(1)[1], options=tf.RunOptions(timeout_in_ms=200))
     late = not wait([get], timeout=3).done
     run(area.put(1, [tf.constant(7)], [0]))
-print(f"still waiting after 3 s: {late}; raised {type(get.exception()).__name__}; size {run(area.size())}")
+print("after 3 s, a get with a deadline of 0.2 s", "was still waiting" if late else "had ended")
 sys.exit(late)
