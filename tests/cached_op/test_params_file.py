@@ -24,9 +24,11 @@ def dense(version, lengths, data, dtype=0):
     return struct.pack("<Ii", version, 0) + shape(*lengths) + placed(dtype) + data
 
 
-def sparse(values, *indices, lengths=(3, 3)):
+def sparse(values, *indices, lengths=(3, 3), claimed=None):
     values, indices = np.array(values, np.float32), [np.array(index, np.int64) for index in indices]
-    header = struct.pack("<Ii", V2, len(indices)) + shape(*values.shape) + shape(*lengths) + placed()
+    header = (
+        struct.pack("<Ii", V2, len(indices)) + shape(*claimed or values.shape) + shape(*lengths) + placed()
+    )
     header += b"".join(struct.pack("<i", 6) + shape(*index.shape) for index in indices)
     return header + b"".join(array.tobytes() for array in (values, *indices))
 
@@ -49,6 +51,8 @@ LAYOUTS = {
     "bfloat16": dense(V2, (3, 3), MATRIX.view("<u2")[:, 1::2].tobytes(), dtype=12),
     "row_sparse": sparse(MATRIX[[0, 2]], [0, 2]),
     "csr": sparse([1, 2, 3], [0, 1, 1, 3], [1, 0, 2]),
+    "row_sparse with a stale count": sparse(MATRIX[[0, 2]], [0, 2], claimed=(0, 3)),
+    "csr with a stale count": sparse([1, 2, 3], [0, 1, 1, 3], [1, 0, 2], claimed=(0,)),
 }
 EVERY_LAYOUT = packed(*LAYOUTS.values(), names=[name.encode() for name in LAYOUTS])
 

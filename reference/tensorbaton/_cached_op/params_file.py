@@ -130,7 +130,8 @@ class _Reader:
         if storage == _DENSE:
             return self._values(code, shape)
         index_types = [(self._dtype_code(), self._shape()) for _ in range(storage)]
-        values = self._values(code, stored_shape)
+        # MXNet can write a stale number of stored rows, and itself goes by the length of the last indices.
+        values = self._values(code, index_types[-1][1][:1] + stored_shape[1:])
         return self._dense(shape, values, [self._values(*index_type) for index_type in index_types])
 
     def _dense(
