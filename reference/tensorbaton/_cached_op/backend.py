@@ -1,15 +1,14 @@
-"""The only code that touches a device's memory or picks an array library.
+"""What touches the memory that a plan runs in. Plans are made with NumPy on the host whatever the device."""
 
-Plans are made with NumPy on the host whatever the device. They name functions that CuPy has too.
-"""
-
-from collections.abc import Callable
-from typing import Any, TypeAlias
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._device import Device, require_memory
+if TYPE_CHECKING:
+    from .plan import Binding
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -19,27 +18,34 @@ ALIGNMENT = 64  # the same in every workspace, so that vector loops round the sa
 
 
 class Backend:
-    def __init__(self, device: Device, owner: str) -> None:
-        self._device, self._owner = device, owner
+    """The host's."""
 
-    def function(self, function: Callable[..., object]) -> Callable[..., object]:
-        """This device's form of a NumPy function."""
-        return function
+    call: Callable[..., Callable[[], object]] = staticmethod(functools.partial)  # readies a step of a plan
 
     def constant(self, array: Array) -> Array:
         """This device's form of a read-only host array."""
         return array
 
     def allocate(self, nbytes: int) -> Array:
-        require_memory(self._device, self._owner)
         memory = np.empty(nbytes + ALIGNMENT, np.uint8)
         return memory[-memory.ctypes.data % ALIGNMENT :][:nbytes]
 
     def view(self, memory: Array, offset: int, shape: Shape, strides: Shape) -> Array:
         return np.ndarray(shape, FLOAT, memory, offset, strides)
 
-    def write(self, view: Array, values: Array) -> None:
-        view[...] = values
+    def run(self, binding: "Binding", arrays: Sequence[Array]) -> list[Array]:
+        with np.errstate(all="ignore"):  # as in MXNet, overflow gives infinity and no warning
+            for view, array in zip(binding.inputs, arrays, strict=True):
+                view[...] = array
+            for call in binding.calls:
+                call()
+        return list(map(self.read, binding.outputs))
 
     def read(self, view: Array) -> Array:
         return view.copy()
+
+    def deferred(
+        self, run: Callable[[list[Array]], list[Array]], arrays: list[Array]
+    ) -> Callable[[], list[Array]]:
+        """`run` on copies of `arrays` as they are now, for another thread to call."""
+        return functools.partial(run, [array.copy() for array in arrays])

@@ -1,5 +1,6 @@
 """The op that callers hold. Each call works in a workspace of its own, so calls share nothing they write."""
 
+import functools
 import os
 from collections import deque
 from collections.abc import Mapping
@@ -8,16 +9,18 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._device import Device
+from .._device import CPU, Device
 from .._engine import Engine
 from .._errors import Closed
 from .._scopes import placement
 from . import blas, tuning
 from .atomic import FilePath
 from .backend import Array, Backend
+from .gpu import GpuBackend, GpuPlanner
 from .graph import Graph
 from .params_file import load_params
 from .plan import Binding, Plan
+from .planner import Planner
 from .program import Program
 
 if TYPE_CHECKING:
@@ -28,7 +31,7 @@ class CachedOp:
     """Runs a graph on fixed parameters: `op(data=x)` gives a list of float32 arrays, one per head.
 
     `static_alloc` keeps workspaces between calls, and `static_shape` also keeps the plan bound to them.
-    Neither changes results, and any number of threads may call at once.
+    Neither changes results, and any number of threads may call at once. On a GPU the outputs are CuPy's.
     """
 
     def __init__(
@@ -57,10 +60,10 @@ class CachedOp:
         graph = graph if isinstance(graph, Graph) else Graph.load(graph)
         params = params if isinstance(params, Mapping) else load_params(params)
         try:
-            self._program = Program(graph, params)
+            self._program = Program(graph, params, Planner if self.device == CPU else GpuPlanner)
         except (TypeError, ValueError) as error:
             raise self._named(error) from None
-        self._backend = Backend(self.device, str(self))
+        self._backend = Backend() if self.device == CPU else GpuBackend(self.device, str(self))
         self._start()
 
     def _start(self) -> None:
@@ -82,13 +85,13 @@ class CachedOp:
         from concurrent.futures import Future
 
         plan, arrays = self._planned(inputs)
-        arrays = [array.copy() for array in arrays]
+        call = self._backend.deferred(functools.partial(self._run, plan), arrays)
         future: Future[list[Array]] = Future()
 
         def run() -> None:
             if future.set_running_or_notify_cancel():
                 try:
-                    outputs = self._run(plan, arrays)
+                    outputs = call()
                 except BaseException as error:
                     future.set_exception(error)
                 else:
@@ -151,12 +154,7 @@ class CachedOp:
 
     def _execute(self, plan: Plan, arrays: list[Array]) -> list[Array]:
         memory, binding = self._workspace(plan)
-        with np.errstate(all="ignore"):  # as in MXNet, overflow gives infinity and no warning
-            for view, array in zip(binding.inputs, arrays, strict=True):
-                self._backend.write(view, array)
-            for call in binding.calls:
-                call()
-        outputs = list(map(self._backend.read, binding.outputs))
+        outputs = self._backend.run(binding, arrays)
         small = plan.nbytes <= tuning.SMALL_WORKSPACE_BYTES
         if (small or self.static_alloc) and not self._closed:
             self._idle.append((memory, binding if small or self.static_shape else None))

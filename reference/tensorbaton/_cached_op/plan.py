@@ -1,7 +1,6 @@
 """A flat list of array calls for one set of input shapes, with every array placed in one workspace."""
 
 import bisect
-import functools
 import math
 import os
 from collections import defaultdict
@@ -102,10 +101,8 @@ class Plan:
         for index in self._constants:
             table[index] = backend.constant(table[index])
         operand = table.__getitem__
-        calls: list[Callable[[], object]] = [
-            functools.partial(
-                backend.function(function), *map(operand, args), **{k: table[i] for k, i in named}
-            )
+        calls = [
+            backend.call(function, *map(operand, args), **{k: table[i] for k, i in named})
             for function, args, named in self._steps
         ]
         return Binding(self, list(map(operand, self._inputs)), calls, list(map(operand, self._outputs)))

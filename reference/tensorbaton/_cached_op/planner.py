@@ -41,6 +41,8 @@ def _memory_of(array: Any) -> _Untouched | None:
 
 
 class Planner:
+    for_gpu = False
+
     def __init__(self, prepared: dict[Hashable, Array]) -> None:
         self.node = 0  # the position of the node being planned
         self.rounded_down = False  # whether a Pooling that names no convention has dropped a partial window
@@ -49,9 +51,12 @@ class Planner:
         self._threads_blas = False
 
     def finish(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Plan:
-        return Plan(
-            list(map(_operand, inputs)), self._steps, list(map(_operand, outputs)), self._threads_blas
-        )
+        views = list(map(_operand, outputs))
+        threads_blas = self._threads_blas and not self.for_gpu
+        return Plan(list(map(_operand, inputs)), self._final_steps(views), views, threads_blas)
+
+    def _final_steps(self, outputs: list[View | Array]) -> list[Step]:
+        return self._steps
 
     def empty(self, shape: Sequence[int], like: Array | None = None) -> Array:
         """A new placeholder, in C order or with its axes ordered in memory as those of `like`."""
@@ -90,7 +95,7 @@ class Planner:
     def copy(self, target: Array, source: Array | float) -> None:
         if isinstance(source, np.ndarray) and source.shape == target.shape:
             planar = target.strides[-1] == FLOAT.itemsize != source.strides[-1]
-            if planar and tuning.copies_by_channel(target.shape):
+            if planar and not self.for_gpu and tuning.copies_by_channel(target.shape):
                 for channel in range(target.shape[-1]):
                     self.call(np.copyto, target[..., channel], source[..., channel])
                 return
@@ -130,6 +135,11 @@ class Planner:
         self.call(np.matmul, left, right, out=out)
         return out
 
+    def weigh_windows(self, windows: Array, taps: Array, out: Array) -> None:
+        """From (batch, *space, channel, *kernel) and (*kernel, channel) to (batch, *space, channel)."""
+        space, kernel = "xyz"[: taps.ndim - 1], "ijk"[: taps.ndim - 1]
+        self.call(np.einsum, f"n{space}c{kernel},{kernel}c->n{space}c", windows, taps, out=out)
+
     def apply(self, ufunc: np.ufunc, *operands: Array | float) -> Array:
         """An element-wise call. It runs in place whenever an operand is not needed afterwards."""
         arrays = [operand for operand in operands if isinstance(operand, np.ndarray)]
@@ -143,7 +153,7 @@ class Planner:
         order = _memory_order(x)
         dense = x.transpose(order)
         length = _largest_divisor(x.size, tuning.ROW_ELEMENTS)
-        if not dense.flags.c_contiguous or length < min(x.size, 256):
+        if self.for_gpu or not dense.flags.c_contiguous or length < min(x.size, 256):
             return self.apply(ufunc, x, limit)
         result = self.apply(ufunc, dense.reshape(-1, length), _row_of(limit)[:length])
         return _restored(result.reshape(dense.shape), order)
@@ -154,7 +164,7 @@ class Planner:
         """`ufunc(x, vector)` with `vector` along `axis`."""
         rows = last = np.moveaxis(x, axis, -1)
         repeats = tuning.ROW_ELEMENTS // len(vector)
-        if last.flags.c_contiguous and repeats > 1 and is_constant(vector):
+        if last.flags.c_contiguous and repeats > 1 and is_constant(vector) and not self.for_gpu:
             length = _largest_divisor(x.size // len(vector), repeats) * len(vector)
             rows = last.reshape(-1, length)
             vector = self.prepared(f"repeated {tag}", lambda values: np.tile(values, repeats), vector)[

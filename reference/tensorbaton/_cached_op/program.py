@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _cuda
 from . import blas, tuning
 from .attributes import Attrs
 from .backend import FLOAT, Array, Shape
@@ -31,7 +32,8 @@ class _Operation:
 class Program:
     """Its errors leave the op's name for the caller to add, since clones have their own."""
 
-    def __init__(self, graph: Graph, params: Mapping[Any, Any]) -> None:
+    def __init__(self, graph: Graph, params: Mapping[Any, Any], planner: type[Planner]) -> None:
+        self._planner = planner
         self._nodes, self._heads = reachable(graph.nodes, graph.heads)
         if not self._heads:
             raise ValueError("the graph is empty")
@@ -50,7 +52,9 @@ class Program:
         keys = _keys_by_name(params)
         with np.errstate(all="ignore"):
             for name in filter(keys.__contains__, self._variables):
-                value = constant(self._checked(name, params[keys[name]]).astype(FLOAT, "C"))
+                value = constant(
+                    self._checked(name, _cuda.to_host(params[keys[name]], name)).astype(FLOAT, "C")
+                )
                 self._constants |= dict.fromkeys(self._variables[name], value)
             self._fold_batch_norms()
         self.inputs = tuple(name for name in self._variables if name not in keys)
@@ -78,7 +82,7 @@ class Program:
         return plan
 
     def _new_plan(self, shapes: tuple[Shape, ...]) -> Plan:
-        planner, values = Planner(self._prepared), dict(self._constants)
+        planner, values = self._planner(self._prepared), dict(self._constants)
         inputs = [planner.empty(shape) for shape in shapes]
         for name, placeholder in zip(self.inputs, inputs, strict=True):
             values |= dict.fromkeys(self._variables[name], placeholder)
@@ -113,7 +117,8 @@ class Program:
                 continue
             entries = norm.inputs[1:] + conv.inputs[2:]
             vectors = [self._constants[entry] for entry in entries if entry in self._constants]
-            if [vector.shape for vector in vectors] != [(conv.attrs.num_filter,)] * len(entries):
+            fit = [vector.shape for vector in vectors] == [(conv.attrs.num_filter,)] * len(entries)
+            if not fit or conv.inputs[1] not in self._constants:
                 continue  # passed on each call, or wrong and for the kernels to report
             scale, shift = normalisation.scale_and_shift(norm.attrs, *vectors[:4])
             conv.attrs.scale = scale.astype(FLOAT)
@@ -123,7 +128,10 @@ class Program:
             norm.kernel, norm.inputs = arithmetic.identity, [source]
 
     def _checked(self, name: str, value: Any) -> Array:
-        array = np.asarray(value)
+        array: Array = value
+        if type(array) is not np.ndarray:
+            array = (_cuda.as_array if self._planner.for_gpu else _cuda.to_host)(value, name)
+            array = array if _cuda.on_gpu(array) else np.asarray(array)
         if array.dtype.kind != "f":
             raise TypeError(f"{self._role(name)} is {array.dtype}: expected float32, float16 or float64")
         if not array.size or array.ndim > expect.MAX_AXES:

@@ -10,6 +10,7 @@ ROW_ELEMENTS = 8192
 # makes BLAS pack the weights again, which only enough rows repay.
 PATCH_BAND_BYTES = 512 * 1024
 PATCH_BAND_ROWS = 1024
+GPU_PATCH_BAND_BYTES = 256 * 1024 * 1024  # there bands only bound the workspace
 WINOGRAD_BAND_BYTES = 1024 * 1024
 WINOGRAD_BAND_TILES = 196
 

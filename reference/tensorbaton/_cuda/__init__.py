@@ -1,6 +1,17 @@
 """The device layer: the only code that imports CuPy, and only once a GPU is asked for."""
 
-from .arrays import as_array, on_gpu, to_host
+from .arrays import as_array, on_gpu, snapshot, to_host
+from .blas import product
 from .device import DeviceArray, Gpu, finish_device_work, gpu
 
-__all__ = ["DeviceArray", "Gpu", "as_array", "finish_device_work", "gpu", "on_gpu", "to_host"]
+__all__ = [
+    "DeviceArray",
+    "Gpu",
+    "as_array",
+    "finish_device_work",
+    "gpu",
+    "on_gpu",
+    "product",
+    "snapshot",
+    "to_host",
+]

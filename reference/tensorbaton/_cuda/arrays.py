@@ -33,3 +33,14 @@ def to_host(value: Any, owner: str) -> Any:
         return array
     with gpu(Device("cuda", array.device.id), owner).current():
         return array.get()
+
+
+def snapshot(array: Any) -> Any:
+    """A copy of a NumPy or CuPy array, complete on return, so that any stream may read the one or write the other."""
+    if not on_gpu(array):
+        return array.copy()
+    home = gpu(Device("cuda", array.device.id), "a copy")
+    copy = home.empty(array.shape, array.dtype)
+    with home.own_stream():
+        home.write(copy, array)
+    return copy

@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Callable
 
+from .._cuda import finish_device_work
+
 
 class Variable:
     """Stands for one piece of data. Made by `Engine.variable`."""
@@ -63,7 +65,11 @@ class Operation:
             self.failure = min(failed, key=lambda source: source.number).failure
             return
         try:
-            function()
+            try:
+                function()
+            finally:
+                if "cupy" in sys.modules:
+                    finish_device_work()
         except BaseException as error:
             self.failure = Failure(error)
 

@@ -73,8 +73,8 @@ def vstack(tup):
 
 
 def _reduction(function):
-    def reduce(a, axis=None, *, out=None, keepdims=False):
-        return _arrays.later(lambda x: function(x, axis=axis, keepdims=keepdims), a, out=out)
+    def reduce(a, axis=None, *, keepdims=False):
+        return _arrays.later(lambda x: function(x, axis=axis, keepdims=keepdims), a)
 
     return reduce
 

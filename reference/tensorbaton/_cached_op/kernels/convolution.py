@@ -39,7 +39,8 @@ def convolution(plan: Planner, a: Attrs, x: Array, weight: Array, bias: Array | 
     out = plan.empty((len(x), *lengths, a.num_filter))
 
     plain_3x3 = (a.kernel, a.stride, a.dilate, a.num_group) == ((3, 3), (1, 1), (1, 1), 1)
-    tile = tuning.winograd_tile(out.shape, channels) if plain_3x3 and is_constant(weight) else None
+    by_tiles = plain_3x3 and is_constant(weight) and not plan.for_gpu  # more steps, for fewer products
+    tile = tuning.winograd_tile(out.shape, channels) if by_tiles else None
     if tile:
         filters = plan.prepared(f"F({tile}, 3)", lambda w: winograd.transform(_by_tap(a, w), tile), weight)
         winograd.convolve(plan, image, filters, bias, a.pad, out)
@@ -47,6 +48,9 @@ def convolution(plan: Planner, a: Attrs, x: Array, weight: Array, bias: Array | 
         _pointwise(plan, a, image, weight, bias, out)
     elif 1 < a.num_group == channels == a.num_filter:
         _depthwise(plan, a, image, weight, bias, out)
+    elif plan.for_gpu:  # there the bias joins the next kernel
+        _by_patches(plan, a, image, weight, None, out)
+        _add_bias(plan, out, bias)
     else:
         _by_patches(plan, a, image, weight, bias, out)
     return np.moveaxis(out, -1, 1)
@@ -90,8 +94,7 @@ def _pointwise(plan: Planner, a: Attrs, image: Array, weight: Array, bias: Array
 
 def _depthwise(plan: Planner, a: Attrs, image: Array, weight: Array, bias: Array | None, out: Array) -> None:
     taps = plan.prepared("taps", lambda w: _by_tap(a, w).reshape(*a.kernel, -1), weight)
-    space, kernel = "xyz"[: len(a.kernel)], "ijk"[: len(a.kernel)]
-    plan.call(np.einsum, f"n{space}c{kernel},{kernel}c->n{space}c", _windows(plan, a, image), taps, out=out)
+    plan.weigh_windows(_windows(plan, a, image), taps, out)
     _add_bias(plan, out, bias)
 
 
@@ -107,7 +110,8 @@ def _by_patches(plan: Planner, a: Attrs, image: Array, weight: Array, bias: Arra
     width = weights.shape[1]
     windows = np.moveaxis(_windows(plan, a, image), rank + 1, -1)
     windows = np.moveaxis(windows.reshape(*windows.shape[:-1], groups, -1), -2, 0)
-    band_size = max(tuning.PATCH_BAND_ROWS, tuning.PATCH_BAND_BYTES // (groups * width * FLOAT.itemsize))
+    band_bytes = tuning.GPU_PATCH_BAND_BYTES if plan.for_gpu else tuning.PATCH_BAND_BYTES
+    band_size = max(tuning.PATCH_BAND_ROWS, band_bytes // (groups * width * FLOAT.itemsize))
     for band in bands(out.shape[:-1], band_size):
         source, target = windows[:, *band], out[band].reshape(-1, groups, a.num_filter // groups)
         patches = plan.empty((groups, len(target), width))

@@ -1,0 +1,83 @@
+"""Binds a plan to device memory and runs it. Each call has a stream to itself, and ends when that does."""
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ... import _cuda
+from ..._device import Device
+from ..backend import FLOAT, Array, Backend, Shape
+from ..plan import Binding
+from .fusion import Fused
+
+
+class GpuBackend(Backend):
+    def __init__(self, device: Device, owner: str) -> None:
+        self._device, self._owner = device, owner
+        # By the identity of the host array, for as long as that lives. Each change is one atomic call.
+        self._uploaded: dict[int, _cuda.DeviceArray] = {}
+
+    @functools.cached_property
+    def _gpu(self) -> _cuda.Gpu:
+        """Not asked for earlier, since naming a device needs no hardware."""
+        return _cuda.gpu(self._device, self._owner)
+
+    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Callable[[], object]:
+        if isinstance(function, Fused):
+            launch = self._gpu.kernel(function.source, "fused", function.threads)
+            return functools.partial(launch, (function.sizes, *args))
+        if function is np.matmul:
+            return _cuda.product(self._gpu, *args, **keywords)
+        if (
+            "keepdims" in keywords
+        ):  # CuPy's reductions can leave `out` unwritten if its order is not the input's
+            out = keywords.pop("out")
+            return lambda: np.copyto(out, function(*args, **keywords))
+        return functools.partial(function, *args, **keywords)  # NumPy hands these over to CuPy
+
+    def constant(self, array: Array) -> _cuda.DeviceArray:
+        whole = array
+        while isinstance(whole.base, np.ndarray):
+            whole = whole.base
+        memory = self._uploaded.get(id(whole))
+        if memory is None:
+            memory = self.allocate(whole.nbytes)
+            with self._gpu.own_stream():
+                memory.set(whole.ravel("K").view(np.uint8))
+            memory = self._uploaded.setdefault(id(whole), memory)
+            weakref.finalize(whole, self._uploaded.pop, id(whole), None).atexit = False
+        offset = array.ctypes.data - whole.ctypes.data
+        return self._gpu.view(memory, offset, array.shape, array.dtype, array.strides)
+
+    def allocate(self, nbytes: int) -> _cuda.DeviceArray:
+        return self._gpu.empty(nbytes, np.uint8)
+
+    def view(self, memory: _cuda.DeviceArray, offset: int, shape: Shape, strides: Shape) -> _cuda.DeviceArray:
+        return self._gpu.view(memory, offset, shape, FLOAT, strides)
+
+    def run(self, binding: Binding, arrays: Sequence[Any]) -> list[_cuda.DeviceArray]:
+        gpu = self._gpu
+        outputs = [gpu.empty(view.shape, FLOAT) for view in binding.outputs]
+        with gpu.own_stream(), np.errstate(all="ignore"):
+            for view, array in zip(binding.inputs, arrays, strict=True):
+                gpu.write(view, array)
+            for call in binding.calls:
+                call()
+            for output, view in zip(outputs, binding.outputs, strict=True):
+                gpu.write(output, view)
+        gpu.release_finished()
+        return outputs
+
+    def deferred(
+        self, run: Callable[[list[Array]], list[Array]], arrays: list[Any]
+    ) -> Callable[[], list[Array]]:
+        gpu, stream, copies = self._gpu, self._gpu.current_stream(), list(map(_cuda.snapshot, arrays))
+
+        def on_callers_stream() -> list[Array]:
+            with gpu.current(), stream:  # so that the outputs come from that stream's pool
+                return run(copies)
+
+        return on_callers_stream
