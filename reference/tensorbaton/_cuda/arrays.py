@@ -40,7 +40,6 @@ def snapshot(array: Any) -> Any:
     if not on_gpu(array):
         return array.copy()
     home = gpu(Device("cuda", array.device.id), "a copy")
-    copy = home.empty(array.shape, array.dtype)
-    with home.own_stream():
-        home.write(copy, array)
+    copy = home.copy(array)
+    home.record().synchronize()
     return copy

@@ -188,13 +188,16 @@ class Gpu:
             target.set(staged)
             self.keep_until(self.record(), staged)
 
+    def copy(self, array: DeviceArray) -> DeviceArray:
+        copy = self.empty(array.shape, array.dtype)
+        self.write(copy, array)
+        return copy
+
     def upload(self, values: Any) -> tuple[DeviceArray, Event]:
         """Start a copy to this GPU that overlaps other work. Use the array through `lend`."""
         with self.current(), self._upload_stream:
             self.release_finished()
-            array = self.empty(values.shape, values.dtype)
-            self.write(array, values)
-            return array, self.record()
+            return self.copy(values), self.record()
 
     def lend(self, array: DeviceArray, ready: Event) -> DeviceArray:
         """Another stream's array, for the current one: it waits for `ready`, and the pool waits for it."""

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .._cuda import to_host
+
 Array: TypeAlias = NDArray[Any]
 Parts: TypeAlias = list[Array | None]  # one place per component; None where it is absent
 Shape: TypeAlias = Sequence[int | None] | None
@@ -69,6 +71,10 @@ class Layout:
             raise ValueError(f"{self.owner}: indices must name components once each, unlike {indices!r}")
         return positions
 
+    def wanted(self, indices: Indices) -> tuple[int, ...]:
+        """The positions that a get or peek asks for."""
+        return self.everything if indices is None else self.positions(indices)
+
     def parts(self, values: Values, indices: Indices, copy: bool) -> tuple[Parts, int, bool]:
         """The checked arrays of a put, their size in bytes, and whether they make a whole entry."""
         if type(values) is list or isinstance(values, list | tuple):
@@ -101,8 +107,8 @@ class Layout:
     def _array(self, value: Any, position: int, copy: bool) -> Array:
         if type(value) is np.ndarray:
             array = value
-        elif hasattr(value, "__array__"):
-            array = np.asanyarray(value)
+        elif hasattr(value, "__array__") or hasattr(value, "__dlpack__"):
+            array = self._adopted(value)
         else:
             array, copy = self._converted(value, position), False
         dtype, shape = self.dtypes[position], self.shapes[position]
@@ -111,6 +117,9 @@ class Layout:
         if shape is not None and shape != array.shape and not _matches(shape, array.shape):
             raise ValueError(f"{self.owner}: {self.label(position)} has shape {shape}, not {array.shape}")
         return array.copy() if copy else array
+
+    def _adopted(self, value: Any) -> Array:
+        return np.asanyarray(to_host(value, self.owner))
 
     def _converted(self, value: object, position: int) -> Array:
         dtype = self.dtypes[position]

@@ -7,10 +7,11 @@ from typing import Any, NoReturn, Self
 from numpy.typing import DTypeLike
 
 from .._deadline import Deadline, checked_timeout
-from .._device import Device, require_memory
+from .._device import CPU, Device
 from .._errors import Closed
 from .._scopes import placement
 from .calls import Call, Put, Read, TaskAlarm, ThreadAlarm
+from .gpu import GpuLayout
 from .layout import Indices, Layout, Shape, Values
 from .state import State
 
@@ -30,6 +31,7 @@ class StagingMap:
 
     `capacity` bounds the complete entries and `memory_limit` the bytes of all components; 0 is no bound.
     With `copy=False` the map keeps the caller's arrays themselves. A call that fails changes nothing.
+    A map on a GPU returns CuPy arrays, or arrays on the device that the caller's device scope names.
     """
 
     def __init__(
@@ -46,13 +48,15 @@ class StagingMap:
         name: str | None = None,
     ) -> None:
         self.name, self.device = placement(name, device, "staging_map")
-        self._layout = layout = Layout(f"staging map {self.name!r} on {self.device}", dtypes, shapes, names)
+        described = f"staging map {self.name!r} on {self.device}", dtypes, shapes, names
+        self._layout = layout = (
+            Layout(*described) if self.device == CPU else GpuLayout(self.device, *described)
+        )
         self._state = State(
             layout, ordered, layout.count(capacity, "capacity"), layout.count(memory_limit, "memory_limit")
         )
         self._copy = copy
         self._process = _process
-        self._has_memory = False
 
     def put(self, key: int, values: Values, indices: Indices = None, timeout: float | None = None) -> None:
         """Add an entry, or the components of it that `indices` or a dict names. Waits for room."""
@@ -162,16 +166,13 @@ class StagingMap:
         self._own_state()
         if timeout is not None:
             checked_timeout(timeout)
-        if not self._has_memory:  # not asked earlier, since naming a device needs no hardware
-            require_memory(self.device, self._layout.owner)
-            self._has_memory = True
         return Put(self._layout.key(key), *self._layout.parts(values, indices, self._copy))
 
     def _new_read(self, key: int | None, indices: Indices, timeout: float | None, takes: bool) -> Read:
         self._own_state()
         if timeout is not None:
             checked_timeout(timeout)
-        return Read(None if key is None else self._layout.key(key), self._layout.positions(indices), takes)
+        return Read(None if key is None else self._layout.key(key), self._layout.wanted(indices), takes)
 
     def _wait(self, call: Call, timeout: float | None) -> None:
         deadline = Deadline(timeout)

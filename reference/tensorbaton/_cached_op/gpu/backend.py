@@ -31,9 +31,7 @@ class GpuBackend(Backend):
             return functools.partial(launch, (function.sizes, *args))
         if function is np.matmul:
             return _cuda.product(self._gpu, *args, **keywords)
-        if (
-            "keepdims" in keywords
-        ):  # CuPy's reductions can leave `out` unwritten if its order is not the input's
+        if "keepdims" in keywords:  # CuPy's reductions may ignore the strides of `out`
             out = keywords.pop("out")
             return lambda: np.copyto(out, function(*args, **keywords))
         return functools.partial(function, *args, **keywords)  # NumPy hands these over to CuPy
