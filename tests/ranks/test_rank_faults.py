@@ -83,6 +83,22 @@ def test_the_deadline_covers_shutdown(tmp_path):
     assert "rank 1 did not shut down" in run.output
 
 
+def test_a_rank_that_is_slow_to_exit_is_not_killed_by_the_launcher(tmp_path):
+    source = """
+        import ctypes
+
+        LAST_ACT = ctypes.c_char_p(b"sleep 0.5; echo done >> exit.notes")
+
+        @pytest.mark.ranks(2)
+        def test_passes(comm):
+            if comm.rank == 1:
+                libc = ctypes.CDLL(None)
+                libc.__cxa_atexit(libc.system, LAST_ACT, None)
+    """
+    run = Project(tmp_path, source).run(under=mpirun(2))
+    assert (run.status, run.notes("exit")) == (0, ["done"])
+
+
 ANY_TEST = """
     @pytest.mark.ranks(2)
     def test_sum(comm):

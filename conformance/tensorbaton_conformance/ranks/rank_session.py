@@ -1,6 +1,7 @@
 """The pytest session inside a rank: it runs the items that the reporter names, and reports only to it."""
 
 import atexit
+import ctypes
 import os
 import sys
 import traceback
@@ -60,18 +61,20 @@ class RankSession:
 
     def serve_and_exit(self, server: Server) -> NoReturn:
         """Leaves without pytest's ending, in which plugins write the files that only the reporter may write."""
-        status: int = pytest.ExitCode.INTERNAL_ERROR
         try:
-            asked = server.serve()
+            status = server.serve()
             self._session._setupstate.teardown_exact(None)
             self._config._ensure_unconfigure()
             atexit._run_exitfuncs()
             finalize_mpi()
-            status = asked
+            sys.stdout.flush()
+            sys.stderr.flush()
+            # MPICH signs off from its launcher in a C exit handler. Without that, the other ranks are killed.
+            ctypes.PyDLL(None).exit(status)
         except Exception:
             traceback.print_exc()
         finally:
-            exit_now(status)
+            exit_now(pytest.ExitCode.INTERNAL_ERROR)
 
     def run(self, job: ItemJob, rank: Rank) -> timing.Measurement | None:
         found = [item for item in self._items if item_key(item) == job.key]
