@@ -7,9 +7,15 @@ import stand_in
 from tensorbaton._cuda import device
 
 
+def cupy_modules():
+    return [name for name in sys.modules if name.partition(".")[0] == "cupy"]
+
+
 @pytest.fixture
 def cupy(monkeypatch):
     """A fresh stand-in, which is what `import cupy` gives during the test."""
+    for name in cupy_modules():
+        monkeypatch.delitem(sys.modules, name)
     monkeypatch.syspath_prepend(stand_in.FOLDER)
     monkeypatch.setattr(device, "_gpus", {})
     import cupy
@@ -17,7 +23,7 @@ def cupy(monkeypatch):
     assert cupy.__version__ == "0+stand.in"
     yield cupy
     gc.collect(1)
-    for name in [name for name in sys.modules if name.partition(".")[0] == "cupy"]:
+    for name in cupy_modules():
         del sys.modules[name]
 
 

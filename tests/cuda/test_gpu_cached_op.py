@@ -131,3 +131,16 @@ def test_parameters_leave_the_device_with_the_op(cupy):
         layer()(data=ROW)
         gc.collect(0)
     assert len(cupy._machine.blocks) <= 8
+
+
+def test_parameters_are_ready_for_another_callers_stream(cupy, monkeypatch):
+    op = layer()
+    with monkeypatch.context() as patch, cupy.cuda.Stream(non_blocking=True):
+        patch.setattr(op._backend, "run", lambda binding, arrays: [])  # a caller who has got no further
+        op(data=ROW)
+    assert op(data=ROW)[0].get().tolist() == [[3, -1]]
+
+
+def test_device_arrays_can_be_saved(cupy, foreign, tmp_path):
+    tb.save_params(tmp_path / "w.params", [cupy.asarray(ROW), foreign(ROW)])
+    assert [array.tolist() for array in tb.load_params(tmp_path / "w.params").values()] == [[[1, 2]]] * 2

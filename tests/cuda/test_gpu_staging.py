@@ -15,8 +15,7 @@ def batch(value):
 
 
 def value_of(array):
-    (value,) = set((array if isinstance(array, np.ndarray) else array.get()).ravel().tolist())
-    return value
+    return np.unique(array if isinstance(array, np.ndarray) else array.get()).item()
 
 
 @pytest.fixture

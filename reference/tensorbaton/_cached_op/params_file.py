@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._cuda import to_host
 from .._errors import FormatError
 from .atomic import FilePath, replacing
 
@@ -61,7 +62,7 @@ def _encoded(name: object) -> bytes:
 
 
 def _storable(name: object, value: ArrayLike) -> NDArray[Any]:
-    array = np.asarray(value)
+    array = np.asarray(to_host(value, f"array {name!r}"))
     if array.dtype.kind not in "fiub" or (dtype := array.dtype.newbyteorder("<")) not in _DTYPES:
         raise TypeError(
             f"array {name!r} is {array.dtype}; a .params file holds {', '.join(map(str, _DTYPES))}"

@@ -118,7 +118,7 @@ class Layout:
             raise ValueError(f"{self.owner}: {self.label(position)} has shape {shape}, not {array.shape}")
         return array.copy() if copy else array
 
-    def _adopted(self, value: Any) -> Array:
+    def _adopted(self, value: Any) -> Any:
         return np.asanyarray(to_host(value, self.owner))
 
     def _converted(self, value: object, position: int) -> Array:

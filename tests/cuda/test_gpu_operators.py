@@ -1,0 +1,61 @@
+"""The generated kernels, compiled for the host, against the CPU's results."""
+
+import numpy as np
+import pytest
+
+import gpu_cases
+import tensorbaton as tb
+from tensorbaton._cached_op.gpu.fusion import EXPRESSIONS
+from tensorbaton._cached_op.operators import TABLE
+
+WEIGHTED = ("Convolution", "Deconvolution", "FullyConnected", "BatchNorm", "Pooling", "Pad", "LeakyReLU")
+
+
+def compare(graph, values, passed=("input0",)):
+    """False if the CPU refuses the case. What is not `passed` on the call is a parameter."""
+    params = {key: value for key, value in values.items() if key not in passed}
+    inputs = {key: value for key, value in values.items() if key in passed}
+    try:
+        wanted = tb.CachedOp(graph, params)(**inputs)
+    except ValueError:
+        return False
+    for got, want in zip(tb.CachedOp(graph, params, device="cuda")(**inputs), wanted, strict=True):
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        np.testing.assert_allclose(got.get(), want, rtol=1e-4, atol=1e-4)
+    return True
+
+
+def test_every_operator(cupy):
+    for name in (row.names.split()[0] for row in TABLE):
+        cases = list(gpu_cases.operator_cases(name, 12 if name in WEIGHTED else 4))
+        assert sum(compare(*case) for case in cases) >= len(cases) / 2, name
+
+
+@pytest.mark.parametrize("name", WEIGHTED[:4])
+def test_weights_that_are_passed_on_each_call(cupy, name):
+    assert sum(compare(*case, passed=case[1]) for case in gpu_cases.operator_cases(name, 6)) >= 3
+
+
+@pytest.mark.parametrize(("side", "passed"), [(3, ["input0"]), (3, ["input0", "op_weight"]), (5, ["input0"])])
+def test_depthwise_convolution_with_its_batch_norm(cupy, side, passed):
+    assert compare(*gpu_cases.depthwise(side), passed)
+
+
+def test_fusing_changes_no_result(cupy):
+    assert all(compare(*gpu_cases.tangle(seed)) for seed in range(12))
+
+
+def test_each_expression_agrees_with_numpy_on_special_values(cupy):
+    special = np.array([np.nan, -np.inf, -200, -1.5, 0, 0.5, 2, 200, np.inf], np.float32)
+    gpu = tb._cuda.gpu(tb.Device("cuda"), "the test")
+    ufuncs = [function for function in EXPRESSIONS if function is not np.copyto]
+    lines = (f"out[{i} * 81 + at] = {EXPRESSIONS[f].format('a', 'b')};" for i, f in enumerate(ufuncs))
+    source = f"""extern "C" __global__ void table(const float* values, float* out) {{
+        int at = threadIdx.x; if (at >= 81) return;
+        float a = values[at / 9], b = values[at % 9]; {" ".join(lines)} }}"""
+    out = gpu.empty((len(ufuncs), 9, 9), np.float32)
+    gpu.kernel(source, "table", 81)((cupy.asarray(special), out))
+    operands = np.meshgrid(special, special, indexing="ij")
+    for ufunc, got in zip(ufuncs, out.get(), strict=True):
+        with np.errstate(all="ignore"):
+            np.testing.assert_allclose(got, ufunc(*operands[: ufunc.nin]), rtol=1e-5, err_msg=ufunc.__name__)

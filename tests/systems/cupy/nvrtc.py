@@ -1,0 +1,15 @@
+from cupy.cuda import nvrtc
+
+
+def compile_for_sm_90(source):
+    """The machine code. NVRTC needs no driver. Its warnings count as errors."""
+    program = nvrtc.createProgram(source, "kernel.cu", [], [])
+    try:
+        try:
+            nvrtc.compileProgram(program, ["--gpu-architecture=sm_90", "-ftz=true"])
+        finally:
+            log = nvrtc.getProgramLog(program)
+            assert not log.strip("\0"), f"{log}\n{source}"
+        return nvrtc.getCUBIN(program)
+    finally:
+        nvrtc.destroyProgram(program)
