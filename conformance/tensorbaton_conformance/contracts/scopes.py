@@ -33,7 +33,8 @@ CONTRACT = Contract(
     parts={"names": "name_scope", "devices": "device_scope", "scoped_name": "scoped_name"},
     capabilities={
         "reset": "`name_scope(prefix, reset=True)` drops the outer prefix",
-        "decorator": "a scope decorates a function; a coroutine or generator is covered or refused",
+        "decorator": "a scope decorates a function",
+        "resumed_bodies": "a decorator covers the body of a coroutine or generator, or refuses it",
         "reuse": "one scope object can be entered later, again, and from several threads",
         "out_of_order": "leaving an outer scope first is done properly or refused",
         "carry": "`carry_scopes(function)` binds a function to the current scopes",

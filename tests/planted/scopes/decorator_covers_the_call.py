@@ -4,7 +4,7 @@ import contextlib
 
 from . import plain
 
-CAPABILITIES = {"scopes.decorator"}
+CAPABILITIES = {"scopes.decorator", "scopes.resumed_bodies"}
 CAUGHT_BY = [
     "scopes.decorates-coroutines",
     "scopes.decorates-generators",

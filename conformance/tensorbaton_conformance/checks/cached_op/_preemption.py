@@ -31,7 +31,7 @@ class Point(NamedTuple):
         return f"{self.file}:{self.line} (visit {self.visit})"
 
 
-def _traced(action: Action, at_point: Callable[[Point], None]) -> None:
+def traced(action: Action, at_point: Callable[[Point], None]) -> object:
     visits: Counter[tuple[str, int]] = Counter()
 
     def on_line(frame: FrameType, event: str, argument: object) -> Any:
@@ -46,7 +46,7 @@ def _traced(action: Action, at_point: Callable[[Point], None]) -> None:
 
     sys.settrace(on_call)
     try:
-        action()
+        return action()
     finally:
         sys.settrace(None)
 
@@ -54,7 +54,7 @@ def _traced(action: Action, at_point: Callable[[Point], None]) -> None:
 def points_of(trial: Trial, action: Action) -> list[Point]:
     """The implementation's lines that `action` passes, in order. Compiled code has none."""
     points: list[Point] = []
-    trial.start("a call", _traced, action, points.append).result("a call on its own to return")
+    trial.start("a call", traced, action, points.append).result("a call on its own to return")
     return points
 
 
@@ -70,7 +70,7 @@ def stopped_at(trial: Trial, point: Point, action: Action) -> Iterator[None]:
 
     def run() -> None:
         try:
-            _traced(action, at_point)
+            traced(action, at_point)
         finally:
             arrived.set()
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import inspect
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +10,6 @@ from typing import Any
 from tensorbaton._deadline import Deadline
 
 from ...contracts.engine import Engine
-from ...harness.activity import sleep_mark
 from ...models.engine import Access
 from .. import Call, Trial, expect
 
@@ -24,18 +22,6 @@ def new_engine(trial: Trial) -> Engine:
         parameters = inspect.signature(trial.impl.Engine).parameters
     engine: Engine = trial.impl.Engine(workers=WORKERS) if "workers" in parameters else trial.impl.Engine()
     return engine
-
-
-def settle() -> None:
-    """Give the engine time to do what it is going to. This only steers: no verdict rests on it."""
-    own, calm = threading.get_native_id(), 0
-    for _ in range(100):  # a worker that spins never looks calm
-        time.sleep(0.001)
-        threads = (int(thread) for thread in os.listdir("/proc/self/task"))
-        asleep = all(sleep_mark(os.getpid(), thread) for thread in threads if thread != own)
-        calm = calm + 1 if asleep else 0
-        if calm == 2:
-            return
 
 
 def expect_fewer(trial: Trial, count: Callable[[], int], limit: int, expected: str) -> None:

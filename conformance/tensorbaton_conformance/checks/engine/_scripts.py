@@ -16,7 +16,8 @@ from ...contracts.engine import Engine
 from ...harness.activity import thread_stacks
 from ...models.engine import Access
 from .. import Call, Hang, Trial, Violation
-from ._rig import Rig, settle
+from .._overtaking import settle
+from ._rig import Rig
 
 _T = TypeVar("_T")
 

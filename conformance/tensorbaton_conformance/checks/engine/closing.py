@@ -2,12 +2,14 @@
 
 import functools
 import time
+from collections.abc import Callable
 
 import psutil
 
 from ...models.engine import Access
 from .. import Link, Trial, check, expect, expect_equal
-from ._rig import Rig, expect_fewer, settle
+from .._overtaking import Scene, overtake_each_other, settle
+from ._rig import Rig, expect_fewer
 
 
 @check("engine.close-drains", "safety", needs=["close"], basic=True)
@@ -46,32 +48,38 @@ def push_after_close(trial: Trial) -> None:
 def push_racing_close(trial: Trial) -> None:
     """A push that races with `close` either raises, or has run when `close` returns."""
 
-    def race(delay: float) -> None:
+    def scene(letters: str) -> Scene:
         rig = Rig(trial)
-        accepted: list[tuple[str, int]] = []
-        ran: list[tuple[str, int]] = []
+        ran: list[str] = []
 
-        def push(letter: str) -> None:
-            for number in range(4):
-                try:
-                    rig.submit(functools.partial(ran.append, (letter, number)), Access(writes=letter))
-                except Exception:
-                    return
-                accepted.append((letter, number))
+        def push(letter: str) -> list[str]:
+            try:
+                rig.submit(functools.partial(ran.append, letter), Access(writes=letter))
+            except Exception:
+                return []
+            return [letter]
 
-        def close() -> list[tuple[str, int]]:
-            time.sleep(delay)
+        def close() -> list[str]:
             rig.engine.close()
             return sorted(ran)
 
-        closer = trial.start("close()", close)
-        trial.together([functools.partial(push, letter) for letter in "abcd"], "each push to return or raise")
-        finished = closer.result("close() to return")
-        expect_equal(finished, sorted(accepted), "the accepted pushes to have run when close() returned")
+        def judge(accepted: list[str], finished: list[str]) -> None:
+            expect_equal(finished, sorted(accepted), "the accepted pushes to have run when close() returned")
 
-    for _ in trial.rounds(40, 1000, seconds=0.8):
+        return Scene(lambda: [taken for letter in letters for taken in push(letter)], close, judge)
+
+    expected = "a push and close() both to end"
+    overtake_each_other(trial, functools.partial(scene, "a"), expected)
+    for _ in trial.rounds(20, 1000, seconds=0.3):  # compiled code has no lines to stop at
         with trial.jitter():
-            race(trial.rng.random() * 0.003)
+            pushes, close, judge = scene("abcd" * 4)
+            closer = trial.start("close()", _after, trial.rng.random() * 0.003, close)
+            judge(trial.start("push", pushes).result(expected), closer.result(expected))
+
+
+def _after(delay: float, action: Callable[[], object]) -> object:
+    time.sleep(delay)
+    return action()
 
 
 @check("engine.close-leaves-no-thread", "safety", needs=["close"])

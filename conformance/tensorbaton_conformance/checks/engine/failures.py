@@ -3,7 +3,8 @@
 import traceback
 
 from .. import Call, Trial, Violation, check, expect
-from ._rig import WORKERS, Job, Rig, settle
+from .._overtaking import settle
+from ._rig import WORKERS, Job, Rig
 
 
 def _expect_report(call: Call[object], what: str) -> None:

@@ -9,7 +9,8 @@ import numpy as np
 
 from ...models.engine import Access
 from .. import Trial, check, expect, expect_equal
-from ._rig import Rig, expect_fewer, new_engine
+from .._overtaking import settle
+from ._rig import Job, Rig, expect_fewer, new_engine
 from ._scripts import NEWEST, OLDEST, Wait, expect_in_order
 
 READ, WRITE = Access(reads="a"), Access(writes="a")
@@ -68,6 +69,35 @@ def waits_on_every_variable(trial: Trial) -> None:
         [WRITE, Access("ab"), Access(writes="b")],
         [Access(writes="abc"), Access("a"), Access("b"), Access("c")],
     )
+
+
+@check("engine.many-dependencies", "safety")
+def many_dependencies(trial: Trial) -> None:
+    """A write waits for one slow read among hundreds, and an operation for one busy variable among hundreds."""
+    letters = "a" + "".join(map(chr, range(0x100, 0x100 + 299)))  # past a count in one byte
+    rig = Rig(trial, letters=letters)
+
+    def expect_held_back(slow: Job, access: Access, what: str) -> None:
+        overtook: list[bool] = []
+        rig.submit(lambda: overtook.append(not slow.finished), access)
+        settle()
+        slow.released.set()
+        rig.wait_all().result(f"{what} to run")
+        expect(
+            overtook == [False], f"{what} to run once, after it", f"it ran early, or {len(overtook)} times"
+        )
+
+    for before in (0, 255):
+        for _ in range(before):
+            rig.submit(int, READ)
+        slow = rig.push("a", held=True)
+        for _ in range(299 - before):
+            rig.submit(int, READ)
+        expect_held_back(
+            slow, WRITE, f"a write that follows 300 reads, of which number {before + 1} is slow,"
+        )
+    for access in (Access(reads=letters[::-1]), Access(writes=letters)):
+        expect_held_back(rig.push(writes="a", held=True), access, "an operation on 300 variables, one busy,")
 
 
 @check("engine.repeated-variables", "safety")
@@ -172,10 +202,13 @@ def forgets_finished_work(trial: Trial) -> None:
     arrays: list[weakref.ref[object]] = []
     ran = threading.Semaphore(0)
     with trial.expecting("operations on dropped variables to finish"):
-        for _ in range(count):
+        for number in range(count):
+            if number % 10 == 0:  # an engine that numbers its variables may keep the last write of each
+                writes = [engine.variable()]
             array = np.zeros(8)
             arrays.append(weakref.ref(array))
-            engine.push(lambda _=array: ran.release(), reads=[], writes=[engine.variable()])  # type: ignore[misc]
+            engine.push(lambda _=array: ran.release(), reads=[], writes=list(writes))  # type: ignore[misc]
+        writes.clear()
         engine.wait_all()
     expect(all(ran.acquire(blocking=False) for _ in arrays), f"{count} operations to run", "fewer did")
 

@@ -4,11 +4,12 @@ import functools
 import random
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ... import histories
 from ...models.engine import Access, PushOrder, Unfinished, removable, with_runs_split
-from .. import NotRun, Trial, Violation, check, expect, expect_equal
+from .. import NotRun, Trial, Violation, check, expect, expect_equal, expect_raises
+from .._overtaking import Scene, overtake
 from ._rig import Rig
 from ._scripts import Wait, random_access
 
@@ -81,6 +82,52 @@ def no_lost_wake_up(trial: Trial) -> None:
     with trial.jitter():
         drivers = [functools.partial(drive, int(seed)) for seed in trial.rng.integers(2**32, size=8)]
         trial.together(drivers, "every operation to run and every wait to return")
+
+
+@check("engine.overtaken-by-a-finish", "safety")
+def overtaken_by_a_finish(trial: Trial) -> None:
+    """At whichever line of a push or a wait the earlier write finishes, the push runs and the wait returns."""
+
+    def scene(call: Callable[[Rig], object]) -> Scene:
+        rig = Rig(trial, letters="a")
+        write = rig.push(writes="a", held=True)
+
+        def first() -> None:
+            call(rig)
+            write.expect_done("when the wait returned")
+
+        return Scene(first, write.released.set, lambda *_: None)
+
+    def push_and_wait(rig: Rig) -> None:
+        ran: list[None] = []
+        rig.submit(lambda: ran.append(None), Access(writes="a"))
+        rig.engine.wait(rig.variables["a"])
+        expect_equal(len(ran), 1, "the number of times that the second write had run when wait(a) returned")
+
+    for call in (push_and_wait, lambda rig: rig.engine.wait_all()):
+        overtake(trial, functools.partial(scene, call), "the wait to return once the writes can finish")
+
+
+@check("engine.racing-failure-is-reported", "safety", needs=["errors"])
+def racing_failure_is_reported(trial: Trial) -> None:
+    """A push or wait that comes just as a write fails still meets the failure."""
+
+    def drive(number: int, delay: float) -> None:
+        rig, ran = Rig(trial, letters="ab"), list[None]()
+        rig.submit(lambda: 1 / 0, Access(writes="a"))
+        time.sleep(delay)
+        if number % 2:
+            rig.submit(lambda: ran.append(None), Access("a", "b"))
+        wait = functools.partial(rig.engine.wait, rig.variables["ab"[number % 2]])
+        expect_raises(
+            wait if number % 4 < 2 else rig.engine.wait_all, "the wait to raise the write's failure"
+        )
+        expect(not ran, "a read of the failed write's result to be skipped", "it ran")
+
+    for _ in trial.rounds(5, 40, seconds=1):
+        with trial.jitter(chance=0.4):
+            drivers = [functools.partial(drive, number, trial.rng.random() * 0.004) for number in range(16)]
+            trial.together(drivers, "every wait to end")
 
 
 @check("engine.histories-are-linearizable", "safety")

@@ -1,7 +1,6 @@
-"""Scopes as decorators. Refusing a coroutine or generator is safe; silently not covering its body is not."""
+"""Scopes as decorators. That a coroutine's or generator's body is covered is a capability of its own."""
 
 import asyncio
-import functools
 import threading
 from collections.abc import AsyncIterator, Callable, Generator
 from typing import Any
@@ -45,13 +44,51 @@ def decorates_functions(trial: Trial) -> None:
         expect_equal(decorated([], then=lambda: 7), 7, "the decorated function's result")
         call_inside(2, lambda: decorated([2, 1], then=int))
         expect_raises(lambda: decorated([], then=lambda: 1 / 0), "its error to come out", ZeroDivisionError)
-        meet = threading.Barrier(2).wait
-        trial.together([functools.partial(call_inside, number, meet) for number in (2, 3)], "both to return")
+        # The first to enter is the first to leave, which a stack that the calls share gets wrong.
+        gates = [threading.Event(), threading.Event()]
+        calls = [trial.start("a call", call_inside, 2, gates[0].wait)]
+        calls[0].settle()
+        calls.append(trial.start("another call", call_inside, 3, gates[1].wait))
+        calls[1].settle()
+        for gate, call in zip(gates, calls, strict=True):
+            gate.set()
+            call.result("a decorated call to return while another thread is in one")
 
     _for_each_kind(trial, scenario)
 
 
-@check("scopes.decorates-coroutines", "safety", needs=["decorator"])
+@check("scopes.decorator-resets", "behaviour", needs=["names", "decorator", "reset"])
+def decorator_resets(trial: Trial) -> None:
+    """A decorator made with `reset=True` drops each caller's prefix, and gives it back though the call raises."""
+    names = Names(trial.impl)
+
+    def body() -> None:
+        names.expect([3], "in a function decorated with a reset")
+        raise ZeroDivisionError
+
+    decorated = trial.impl.name_scope("s3", reset=True)(body)
+    for number in (1, 2):
+        with names.scope(number):
+            expect_raises(decorated, "its error to come out", ZeroDivisionError)
+            names.expect([number], "after that function raised")
+
+
+@check("scopes.suspended-body-leaks-nothing", "safety", needs=["decorator"])
+def suspended_body_leaks_nothing(trial: Trial) -> None:
+    """Whether or not a decorator covers a generator's body, the consumer is never left in its scope."""
+
+    def scenario(kind: Names | Devices) -> None:
+        def body() -> Generator[int, None, None]:
+            yield from range(2)
+
+        if decorated := _unless_refused(kind.scope(1), body):
+            for _ in decorated():
+                kind.expect([], "in the consumer of a decorated generator")
+
+    _for_each_kind(trial, scenario)
+
+
+@check("scopes.decorates-coroutines", "behaviour", needs=["decorator", "resumed_bodies"])
 def decorates_coroutines(trial: Trial) -> None:
     """A decorated coroutine's body runs in the scope across its awaits, or the decorator refuses it."""
 
@@ -67,7 +104,7 @@ def decorates_coroutines(trial: Trial) -> None:
     _for_each_kind(trial, scenario)
 
 
-@check("scopes.decorates-generators", "safety", needs=["decorator"])
+@check("scopes.decorates-generators", "behaviour", needs=["decorator", "resumed_bodies"])
 def decorates_generators(trial: Trial) -> None:
     """A decorated generator's body runs in the scope and its consumer does not, or it is refused."""
 
@@ -88,7 +125,7 @@ def decorates_generators(trial: Trial) -> None:
     _for_each_kind(trial, scenario)
 
 
-@check("scopes.decorates-async-generators", "safety", needs=["decorator"])
+@check("scopes.decorates-async-generators", "behaviour", needs=["decorator", "resumed_bodies"])
 def decorates_async_generators(trial: Trial) -> None:
     """A decorated async generator's body runs in the scope and its consumer does not, or it is refused."""
 

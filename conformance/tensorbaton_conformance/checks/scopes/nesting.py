@@ -126,6 +126,9 @@ def reset(trial: Trial) -> None:
                 names.expect([3, 4], "nested in a reset")
             names.expect([3], "back in the reset scope")
         scopes.expect([1, 2], "after leaving the reset scope")
+        with contextlib.suppress(KeyError), trial.impl.name_scope("s3", reset=True):
+            raise KeyError
+        scopes.expect([1, 2], "after an exception left the reset scope")
         with trial.impl.name_scope("s3", reset=False):
             names.expect([1, 2, 3], "with reset=False")
 
