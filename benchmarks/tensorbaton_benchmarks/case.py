@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from tensorbaton_conformance.harness.implementations import load_implementation
+from tensorbaton_conformance.harness.implementations import load_on
 from tensorbaton_conformance.harness.trial import Trial
 
 Parameter = int | str
@@ -25,7 +25,11 @@ class Bench:
 
     @property
     def impl(self) -> Any:
-        return load_implementation(self.implementation)
+        return load_on(self.implementation, self.device)
+
+    @property
+    def device(self) -> str:
+        return self.trial.options.device
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,8 @@ class Case:
     """Whether several threads or processes take part, which makes timings noisier."""
     full: bool = False
     """Whether it is left to full runs."""
+    gpu: bool = False
+    """Whether it runs only on a GPU. The rivals of other cases are on the CPU, and are left out there."""
 
     @property
     def id(self) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorbaton_conformance.harness.devices import recorded_device
 from tensorbaton_conformance.harness.implementations import display_name
 from tensorbaton_conformance.harness.options import Options
 
@@ -28,7 +29,7 @@ def extra_info(case: Case, timings: Timings, options: Options) -> dict[str, Any]
         "case": case.name,
         "contract": case.contract,
         "implementation": implementation,
-        "device": options.device,
+        "device": recorded_device(options.device),
         "params": dict(case.params),
         "ranks": case.ranks or 1,
         "contended": case.contended,

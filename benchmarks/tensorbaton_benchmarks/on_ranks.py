@@ -5,6 +5,7 @@ import socket
 from dataclasses import replace
 from pathlib import Path
 
+from tensorbaton_conformance.harness.devices import on_cpu
 from tensorbaton_conformance.harness.options import Options
 from tensorbaton_conformance.harness.results import NotRun, Outcome, Status
 from tensorbaton_conformance.harness.trial import Trial
@@ -19,7 +20,9 @@ from .timing import DEADLINE_SECONDS, Effort, Team, Timings, measure, slowest
 
 def measure_on_new_ranks(case: Case, effort: Effort, cache: Path, trial: Trial) -> Outcome:
     """MPI starts the ranks if the case or one of its rivals needs it. Forks are quicker to come by."""
-    if case.params["transport"] != "mpi" and not (effort.complete and _has_mpi()):
+    if case.params["transport"] != "mpi" and not (
+        effort.complete and on_cpu(trial.options.device) and _has_mpi()
+    ):
         job = functools.partial(_measure_on_rank, case.id, effort, cache)
         return _of_the_slowest(run_on_forks(job, case.ranks, trial, DEADLINE_SECONDS))
     crews = Crews()

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from tensorbaton_conformance.harness.devices import device_obstacle
 from tensorbaton_conformance.harness.host import Host
 from tensorbaton_conformance.harness.options import Options
 from tensorbaton_conformance.harness.results import Outcome, Status, Verdict
@@ -49,6 +50,8 @@ class Runner:
         """If it passes, the outcome's value is the case's `Timings`. `crews` holds the ranks that mpirun gave."""
         if reason := self.unsupported(case):
             return Outcome(Status.UNSUPPORTED, seen=reason)
+        if obstacle := device_obstacle(case.id, (), case.gpu, self.options.device, self.host.description):
+            return obstacle
         if case.ranks and crews and crews.given:
             return measure_on_crews(case, effort, self._cache, self.options, crews)
         timed = functools.partial(_timed, case.id, self._cache, effort)

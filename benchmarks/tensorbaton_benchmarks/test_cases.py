@@ -6,7 +6,6 @@ from typing import Any
 
 import pytest
 
-from tensorbaton._device import as_device, require_memory
 from tensorbaton_conformance.harness.implementations import BrokenImplementation
 from tensorbaton_conformance.harness.options import Options
 from tensorbaton_conformance.harness.results import Outcome
@@ -37,7 +36,7 @@ _clock = _Replay()
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     option = metafunc.config.option
     try:
-        cases = selected_cases(option.tb_only, option.tb_full)
+        cases = selected_cases(option.tb_only, option.tb_full, option.tb_device)
     except ValueError as error:
         pytest.fail(str(error), pytrace=False)
     metafunc.parametrize("case_id", [pytest.param(case.id, id=case.id, marks=_marks(case)) for case in cases])
@@ -52,7 +51,6 @@ def _marks(case: Case) -> list[pytest.MarkDecorator]:
 def runner(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Runner]:
     options = Options.of(request.config)
     try:
-        require_memory(as_device(options.device), "the benchmarks")
         runner = Runner(options, tmp_path_factory.mktemp("cache"))
     except (BrokenImplementation, RuntimeError, ValueError) as error:
         request.session.shouldstop = problem = str(error)

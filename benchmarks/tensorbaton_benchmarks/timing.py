@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from tensorbaton._cuda import finish_device_work
+from tensorbaton_conformance.harness.devices import on_cpu
 from tensorbaton_conformance.harness.implementations import BrokenImplementation
 from tensorbaton_conformance.harness.results import NotRun
 
@@ -53,9 +55,10 @@ class Timings:
 
 
 class _Contender:
-    def __init__(self, workload: Workload, team: Team) -> None:
+    def __init__(self, workload: Workload, team: Team, finish: Callable[[], object]) -> None:
         self._workload = workload
         self._team = team
+        self._finish = finish
         self.samples: list[float] = []
         self.verify()
         # Every rank must arrive at the same counts, so each decision rests on the slowest one's time.
@@ -76,11 +79,13 @@ class _Contender:
         for batch in [1] * steps if prepare else [steps]:
             if prepare:
                 prepare()
+            self._finish()
             self._team.barrier()
             repeats = itertools.repeat(None, batch)
             began = time.perf_counter()
             for _ in repeats:
                 step()
+            self._finish()
             seconds += time.perf_counter() - began
         return seconds
 
@@ -89,19 +94,22 @@ class _Contender:
 
 
 def measure(case: Case, bench: Bench, effort: Effort, team: Team) -> Timings:
+    cpu = on_cpu(bench.device)
+    # A clock is read only when the device is idle.
+    finish = (lambda: None) if cpu else finish_device_work
     with contextlib.ExitStack() as stack:
         before = _reset_peak_memory()
-        ours = _Contender(stack.enter_context(case.setup(bench, **case.params)), team)
+        ours = _Contender(stack.enter_context(case.setup(bench, **case.params)), team, finish)
         peak_memory = _memory("VmHWM") - before  # before any rival has added its own
 
         rivals, absent = {}, {}
-        for rival in case.rivals if effort.complete else ():
+        for rival in case.rivals if effort.complete and (cpu or case.gpu) else ():
             try:
                 workload = stack.enter_context(rival.setup(bench, **case.params))
             except (BrokenImplementation, ImportError, NotRun) as error:
                 absent[rival.name] = error.outcome.seen if isinstance(error, NotRun) else str(error)
             else:
-                rivals[rival.name] = _Contender(workload, team)
+                rivals[rival.name] = _Contender(workload, team, finish)
 
         everyone = [ours, *rivals.values()]
         longest = max(one.step_seconds * one.steps for one in everyone)

@@ -21,7 +21,8 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _needs(check: Check) -> str:
-    return ", ".join(f"`{need.partition('.')[2]}`" for need in sorted(check.needs))
+    claims = [f"`{need.partition('.')[2]}`" for need in sorted(check.needs)]
+    return ", ".join(claims + ["a GPU"] * check.gpu)
 
 
 def _rules(checks: list[Check]) -> str:

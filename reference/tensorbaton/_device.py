@@ -35,9 +35,3 @@ def as_device(device: Device | str) -> Device:
     if match is None:
         raise ValueError(f"a device is written 'cpu', 'cuda' or 'cuda:N', not {device!r}")
     return Device(match[1], int(match[2] or 0))
-
-
-def require_memory(device: Device, owner: str) -> None:
-    """Refuse to allocate on a device that cannot hold arrays, rather than fall back to the CPU."""
-    if device != CPU:
-        raise RuntimeError(f"{owner} cannot allocate on {device}: this version has no CUDA back end")

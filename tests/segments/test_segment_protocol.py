@@ -48,7 +48,8 @@ def test_every_reader_can_be_stopped_in_a_different_version(sync, monkeypatch):
             if arguments:
                 combine(*arguments)
 
-        monkeypatch.setattr(_segment, "combine", meanwhile)
+        for reader in readers:
+            monkeypatch.setattr(reader, "_combine", meanwhile)
         meanwhile()
         assert results == [[1, 1], [2, 2], [3, 3]]
 

@@ -3,14 +3,14 @@
 import functools
 import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from tensorbaton_conformance import networks
 from tensorbaton_conformance.checks import expect, expect_close
+from tensorbaton_conformance.harness.devices import on_cpu
 
 from ..case import Bench, Case, Rival, Workload, through, varied
 from .limits import random_floats
@@ -39,7 +39,7 @@ class _Model:
         )
 
 
-def _model(bench: Bench, network: str) -> _Model:
+def model_of(bench: Bench, network: str) -> _Model:
     """Writing a ResNet and asking the oracle takes longer than timing it, so it is done once in a run."""
     path = bench.cache / f"{network}.pickle"
     if not path.exists():
@@ -54,11 +54,20 @@ def _model(bench: Bench, network: str) -> _Model:
     return loaded
 
 
+def _blas_threads(bench: Bench, limit: int | None) -> AbstractContextManager[object]:
+    if not on_cpu(bench.device):
+        return nullcontext()
+    from threadpoolctl import threadpool_limits
+
+    limits: AbstractContextManager[object] = threadpool_limits(limit)
+    return limits
+
+
 @contextmanager
 def _call(bench: Bench, network: str) -> Iterator[Workload]:
-    model = _model(bench, network)
+    model = model_of(bench, network)
     op = bench.impl.CachedOp(*model.paths)
-    with threadpool_limits(1):
+    with _blas_threads(bench, 1):
         yield Workload(functools.partial(op, data=model.images[0]), functools.partial(model.verify, 0))
 
 
@@ -68,18 +77,18 @@ def _sgemm(bench: Bench, network: str) -> Iterator[Workload]:
     left, right = random_floats(bench, 2 * _SGEMM_SIDE**2).reshape(2, _SGEMM_SIDE, _SGEMM_SIDE)
     product = np.empty_like(left)
     row = left[0].astype(np.float64) @ right
-    with threadpool_limits(1):
+    with _blas_threads(bench, 1):
         yield Workload(
             lambda: np.matmul(left, right, out=product),
             lambda _: expect_close(product[0], row, "the product's first row"),
-            operations=_SGEMM_SIDE**3 / _model(bench, network).multiply_adds,
+            operations=_SGEMM_SIDE**3 / model_of(bench, network).multiply_adds,
         )
 
 
 @contextmanager
 def _callers(bench: Bench, threads: int, flags: str = "none", blas: str = "one") -> Iterator[Workload]:
     """That many threads call one ResNet-18; the time is per image."""
-    model = _model(bench, "resnet-18")
+    model = model_of(bench, "resnet-18")
     op = bench.impl.CachedOp(*model.paths, **_FLAGS[flags])
     calls = 3 if threads <= 2 else 1
 
@@ -92,7 +101,7 @@ def _callers(bench: Bench, threads: int, flags: str = "none", blas: str = "one")
                 model.verify(number, outputs)
 
     functions = [functools.partial(caller, number) for number in range(threads)]
-    with threadpool_limits(1 if blas == "one" else None), side_by_side(functions) as step:
+    with _blas_threads(bench, 1 if blas == "one" else None), side_by_side(functions) as step:
         yield Workload(step, verify, operations=threads * calls)
 
 

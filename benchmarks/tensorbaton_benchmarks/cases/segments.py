@@ -13,10 +13,10 @@ from tensorbaton_conformance.checks import NotRun, expect_close
 from ..case import Bench, Case, Rival, Workload
 from .limits import MEMORY_COPY
 
-_UPSTREAM_SIZE = 8_388_700
+UPSTREAM_SIZE = 8_388_700
 
 
-class _Averaging:
+class Averaging:
     """This rank's data, the place for the result, and the check of it."""
 
     def __init__(self, bench: Bench, size: int) -> None:
@@ -51,7 +51,7 @@ def _reducer(segment: Any, out: NDArray[np.float32]) -> Callable[[], Any]:
 
 @contextmanager
 def _round(bench: Bench, size: int, **_: object) -> Iterator[Workload]:
-    work = _Averaging(bench, size)
+    work = Averaging(bench, size)
     with _segment(bench, size) as segment:
         store, push, reduce, data = segment.store, segment.push, _reducer(segment, work.out), work.data
 
@@ -66,7 +66,7 @@ def _round(bench: Bench, size: int, **_: object) -> Iterator[Workload]:
 @contextmanager
 def _in_place(bench: Bench, size: int, **_: object) -> Iterator[Workload]:
     """The data is written through `storing()`; that fill is not timed."""
-    work = _Averaging(bench, size)
+    work = Averaging(bench, size)
     with _segment(bench, size) as segment:
         if not hasattr(segment, "storing"):
             raise NotRun("segments have no storing()")
@@ -87,7 +87,7 @@ def _in_place(bench: Bench, size: int, **_: object) -> Iterator[Workload]:
 def _allreduce(bench: Bench, size: int, ranks: int, **_: object) -> Iterator[Workload]:
     if bench.peer.comm is None:
         raise NotRun("it needs MPI")
-    work = _Averaging(bench, size)
+    work = Averaging(bench, size)
     allreduce, data, out, divisor = bench.peer.comm.Allreduce, work.data, work.out, np.float32(ranks)
 
     def step() -> Any:
@@ -98,7 +98,7 @@ def _allreduce(bench: Bench, size: int, ranks: int, **_: object) -> Iterator[Wor
 
 
 def _case(name: str, size: int, ranks: int, transport: str, target: float | None, full: bool) -> Case:
-    across = 1.1 if (name, size, ranks) == ("round", _UPSTREAM_SIZE, 2) else None
+    across = 1.1 if (name, size, ranks) == ("round", UPSTREAM_SIZE, 2) else None
     return Case(
         f"segments.{name}",
         _round if name == "round" else _in_place,
@@ -120,9 +120,9 @@ CASES = [
         ("round", 2**18, 2, None, False),
         ("round", 2**18, 4, None, False),
         ("round", 2**18, 8, None, True),
-        ("round", _UPSTREAM_SIZE, 2, 0.55, False),
-        ("round", _UPSTREAM_SIZE, 4, 0.55, True),
-        ("in-place", _UPSTREAM_SIZE, 2, 0.35, True),
-        ("in-place", _UPSTREAM_SIZE, 4, 0.35, True),
+        ("round", UPSTREAM_SIZE, 2, 0.55, False),
+        ("round", UPSTREAM_SIZE, 4, 0.55, True),
+        ("in-place", UPSTREAM_SIZE, 2, 0.35, True),
+        ("in-place", UPSTREAM_SIZE, 4, 0.35, True),
     )
 ]

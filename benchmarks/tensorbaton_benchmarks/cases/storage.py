@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbaton_conformance.checks import Link, Trial, expect_equal
-from tensorbaton_conformance.harness.implementations import load_implementation
+from tensorbaton_conformance.harness.implementations import load_on
 
 from ..case import Bench, Case, Rival, Workload, through
 from .limits import MEMORY_COPY, random_floats
@@ -23,7 +23,7 @@ def _one_of_each_page(array: NDArray[np.float32]) -> float:
 
 
 def _read_storages(trial: Trial, link: Link, implementation: str) -> None:
-    attach = load_implementation(implementation).SharedStorage.attach
+    attach = load_on(implementation, trial.options.device).SharedStorage.attach
     while name := link.receive():
         storage = attach(name, "float32")
         total = _one_of_each_page(storage.array)

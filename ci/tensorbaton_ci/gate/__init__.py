@@ -23,7 +23,7 @@ def run_gate(
     """Compare `options.implementation` with the implementation `against`, or else with itself at `ref`."""
     settings = load_settings()
     policy = Policy.from_settings(settings)
-    cases = selected_cases(only, options.full)
+    cases = selected_cases(only, options.full, options.device)
     evidence = [Evidence(case, policy.threshold(case.id, case.contended)) for case in cases]
     with tempfile.TemporaryDirectory(prefix="tb-gate-") as name:
         folder = Path(name)

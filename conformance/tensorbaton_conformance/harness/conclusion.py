@@ -1,7 +1,6 @@
 """The end of a run: what was required, what is stale, the result file and the exit status."""
 
 import dataclasses
-import importlib.metadata
 import json
 import subprocess
 from collections import Counter
@@ -11,6 +10,9 @@ from typing import Any
 
 import pytest
 
+from tensorbaton import __version__
+
+from .devices import STAND_IN
 from .files import write_atomically
 from .implementations import display_name
 from .known_failures import read_known, rewrite_known, stale_entries
@@ -68,13 +70,13 @@ class Conclusion:
             "format": _FORMAT,
             "implementation": display_name(options.implementation),
             "version": self._about.get("version"),
-            "suite_version": importlib.metadata.version("tensorbaton"),
+            "suite_version": __version__,
             "seed": options.seed,
             "full": options.full,
-            "device": options.device,
+            "device": self._about.get("device", options.device),
             "transport": next((result.transport for result in self._results if result.transport), None),
             "datetime": datetime.now(UTC).isoformat(),
-            "commit": _current_commit(),
+            "commit": current_commit(),
             "error": self._error,
             "notices": self._notices(),
             "checks": [dataclasses.asdict(result) for result in self._results],
@@ -82,6 +84,8 @@ class Conclusion:
 
     def _notices(self) -> list[str]:
         notices = [f"required, but did not run: {what}" for what in self._unmet]
+        if self._about.get("device") == STAND_IN:
+            notices.append("not a GPU result: the CuPy in use has not loaded NVIDIA's driver")
         if self._option.tb_update_known and self._known_path and not self._error:
             added = sum(result.status.is_failure for result in self._results)
             return [*notices, f"rewrote {self._known_path}: {added} added, {len(self._stale)} removed"]
@@ -96,7 +100,7 @@ class Conclusion:
         return [f"{display_name(self._options.implementation)}: {tally or 'no checks'}", *self._notices()]
 
 
-def _current_commit() -> str | None:
+def current_commit() -> str | None:
     try:
         return subprocess.check_output(
             ["git", "rev-parse", "HEAD"], stderr=subprocess.DEVNULL, text=True, timeout=30

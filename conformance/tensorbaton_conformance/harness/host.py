@@ -4,6 +4,7 @@ The pytest process never imports the implementation, so nothing that it does can
 """
 
 import contextlib
+import importlib
 import os
 import threading
 import traceback
@@ -12,11 +13,12 @@ from collections.abc import Mapping
 import psutil
 
 from ..ranks.launcher import environment_without_launcher
+from .devices import on_cpu, recorded_device
 from .implementations import BrokenImplementation, Description, describe, load_implementation
 from .options import Options
 from .processes import Link, Process
 from .registry import Check, find_check
-from .results import Crash, Outcome, Verdict
+from .results import Crash, NotRun, Outcome, Verdict
 from .supervisor import Job, Supervisor
 from .trial import Trial
 
@@ -25,6 +27,10 @@ _IMPORT_SECONDS = 180
 
 class Host:
     def __init__(self, options: Options, environment: Mapping[str, str] | None = None) -> None:
+        try:
+            self.device = recorded_device(options.device)
+        except RuntimeError as error:
+            raise BrokenImplementation(str(error)) from None
         self._process = Process(
             _serve,
             options,
@@ -76,8 +82,13 @@ class _CheckBody:
             from ..ranks.checks import run_rank_check
 
             run_rank_check(self._check, trial)
-        else:
+            return
+        try:
             self._check.body(trial)
+        except ModuleNotFoundError as error:
+            if error.name != "hypothesis":  # which a checkout on a GPU machine may lack
+                raise
+            raise NotRun("it needs Hypothesis") from None
 
 
 def _serve(link: Link, options: Options) -> None:
@@ -91,6 +102,8 @@ def _serve(link: Link, options: Options) -> None:
     # Threads started on import would be missing from a fork.
     threadless = threading.active_count() == 1 and psutil.Process().num_threads() <= threads
     fork = getattr(load_implementation(options.implementation), "FORK_SAFE", threadless)
+    if not on_cpu(options.device):
+        importlib.import_module("cupy")  # once for all checks; it does not start CUDA
     supervisor = Supervisor(options, fork, link)
     link.send(description)
     with contextlib.suppress(Crash):

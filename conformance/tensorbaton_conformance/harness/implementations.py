@@ -11,13 +11,25 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import Any
+
+from tensorbaton._device import CPU, as_device
 
 from .. import adapters
 from ..contracts import CONTRACTS
+from ..contracts._contract import Usage
+from .placed import Placed
+
+_WITH_A_DEVICE = {
+    "storage": Usage("SharedStorage.create", "shape, device="),
+    "staging": Usage("StagingMap", "dtypes, capacity=, device="),
+    "cached_op": Usage("CachedOp", "graph, params, device="),
+    "segments": Usage("Group.add_segment", "number, size, device="),
+}
 
 
 class BrokenImplementation(Exception):
-    """The implementation cannot be found, does not import, or does not fit the contracts."""
+    """The implementation cannot be found, does not import, does not fit the contracts, or lacks its GPU."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,8 @@ class Description:
     contracts: frozenset[str]
     capabilities: frozenset[str]
     """Those claimed, and the parts offered, as `contract.name`."""
+    placeable: frozenset[str]
+    """The contracts whose objects take `device=`."""
 
     def transport(self, asked: str | None) -> str:
         return asked or ("shm" if "segments.join" in self.capabilities else "mpi")
@@ -35,6 +49,12 @@ class Description:
 def shipped_adapters() -> list[str]:
     modules = (module.name for module in pkgutil.iter_modules(adapters.__path__))
     return ["reference", *(name.replace("_", "-") for name in modules if not name.startswith("_"))]
+
+
+def load_on(name: str, device: str) -> Any:
+    """The implementation, made to put what it makes on that device."""
+    module = load_implementation(name)
+    return module if as_device(device) == CPU else Placed(module, device)
 
 
 def display_name(name: str) -> str:
@@ -116,7 +136,12 @@ def describe(name: str) -> Description:
         str(version) if version else None,
         frozenset(one.name for one in offered),
         frozenset(capabilities),
+        frozenset(one.name for one in offered if _takes_device(one.name, module)),
     )
+
+
+def _takes_device(contract: str, module: ModuleType) -> bool:
+    return contract in _WITH_A_DEVICE and not _WITH_A_DEVICE[contract].misfit(module)
 
 
 def _claims(name: str, module: ModuleType, offered: set[str]) -> set[str]:

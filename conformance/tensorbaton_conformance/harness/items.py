@@ -5,7 +5,6 @@ import dataclasses
 import pytest
 
 from tensorbaton import FormatError
-from tensorbaton._device import as_device, require_memory
 
 from ..contracts import CONTRACTS
 from ..ranks.plugin import crews_of
@@ -38,6 +37,7 @@ def run_as_test(request: pytest.FixtureRequest, check: Check) -> None:
     request.node.stash[RECORD] = {
         "result": {**dataclasses.asdict(result), "status": result.status.value},
         "version": suite.description.version,
+        "device": suite.device,
         "known_path": suite.known_path and str(suite.known_path),
     }
     if result.status.is_failure:
@@ -68,7 +68,6 @@ def _suite(session: pytest.Session) -> Suite | str:
 
 def _validate(config: pytest.Config) -> None:
     option = config.option
-    require_memory(as_device(option.tb_device), "the suite")
     if option.tb_known and not option.tb_known.exists() and not option.tb_update_known:
         raise ValueError(f"there is no known-failures file {option.tb_known}")
     ids = [check.id for check in selected_checks(config)]

@@ -3,13 +3,15 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-
-import tomlkit
+from typing import TYPE_CHECKING
 
 from tensorbaton import FormatError
 
 from .files import write_atomically
 from .results import Result, Status
+
+if TYPE_CHECKING:
+    import tomlkit
 
 _FORMAT = 1
 
@@ -64,6 +66,8 @@ def stale_entries(
 
 def rewrite_known(path: Path, results: Iterable[Result], stale: Collection[str]) -> None:
     """Drop stale entries and add new failures. Other entries, and comments, stay as they are."""
+    import tomlkit
+
     document = _parse(path) if path.exists() else tomlkit.document().add("format", tomlkit.item(_FORMAT))
     entries = document.get("known") or tomlkit.aot()
     for position in reversed(range(len(entries))):
@@ -79,7 +83,9 @@ def rewrite_known(path: Path, results: Iterable[Result], stale: Collection[str])
     write_atomically(path, tomlkit.dumps(document))
 
 
-def _parse(path: Path) -> tomlkit.TOMLDocument:
+def _parse(path: Path) -> "tomlkit.TOMLDocument":
+    import tomlkit  # a run without such a file works without it
+
     try:
         return tomlkit.parse(path.read_text(encoding="utf-8-sig"))
     except (ValueError, tomlkit.exceptions.TOMLKitError) as error:

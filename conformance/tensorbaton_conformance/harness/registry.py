@@ -25,6 +25,7 @@ class Check:
     deadline: float
     ranks: tuple[int, ...]
     body: Callable[..., Any]
+    gpu: bool = False
 
     @property
     def contract(self) -> str:
@@ -49,12 +50,13 @@ def check(
     basic: bool = False,
     deadline: float = 60,
     ranks: Sequence[int] = (),
+    gpu: bool = False,
 ) -> Callable[[_Body], _Body]:
     """Declare a check. The first paragraph of the function's docstring is its rule.
 
     `needs` lists capabilities or parts of the check's contract. If a `basic` check fails, those that need at
     least as much are not run. `deadline` is in seconds, and 30 times as long in a full run. A check with
-    `ranks` runs on every rank of a group of each of those sizes.
+    `ranks` runs on every rank of a group of each of those sizes. One with `gpu` runs only on a GPU.
     """
     contract = CONTRACTS[id.partition(".")[0]]
     if unknown := set(needs) - {*contract.capabilities, *contract.parts}:
@@ -69,7 +71,7 @@ def check(
         if id in _checks:
             raise ValueError(f"two checks are called {id}")
         needed = frozenset(f"{contract.name}.{name}" for name in needs)
-        _checks[id] = Check(id, level, rule, needed, upstream, basic, deadline, tuple(ranks), body)
+        _checks[id] = Check(id, level, rule, needed, upstream, basic, deadline, tuple(ranks), body, gpu)
         return body
 
     return register

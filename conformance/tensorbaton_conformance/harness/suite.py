@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..ranks.crews import Crews
+from .devices import device_obstacle
 from .host import Host
 from .known_failures import KnownFailure, default_path, read_known
 from .options import Options
@@ -22,6 +23,7 @@ class Suite:
         self._crews = crews or Crews()
         self._host = Host(options)
         self.description = self._host.description
+        self.device = self._host.device
         self.known_path = known_path or (self.description.file and default_path(self.description.file))
         self.known: dict[str, KnownFailure] = {}
         self.selected: Sequence[Check] = ()
@@ -88,6 +90,10 @@ class Suite:
     def _obstacle(self, check: Check) -> Outcome | None:
         if reason := self._unsupported(check):
             return Outcome(Status.UNSUPPORTED, seen=reason)
+        if obstacle := device_obstacle(
+            check.id, check.needs, check.gpu, self.options.device, self.description
+        ):
+            return obstacle
         for basic in filter(check.rests_on, self.selected):
             if not self._obstacle(basic) and self._outcome(basic).status.is_failure:
                 return Outcome(Status.NOT_RUN, seen=f"it rests on {basic.id}, which does not pass")

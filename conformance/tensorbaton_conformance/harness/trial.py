@@ -14,11 +14,12 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from tensorbaton._cuda.sharing import cuda_has_started
 from tensorbaton._deadline import Deadline
 
 from .activity import thread_stacks
 from .calls import Call, run_together
-from .implementations import describe, load_implementation
+from .implementations import describe, load_on
 from .jitter import jitter
 from .options import Options
 from .processes import Link, Process
@@ -49,7 +50,7 @@ class Trial:
 
     @property
     def impl(self) -> Any:
-        return load_implementation(self.options.implementation)
+        return load_on(self.options.implementation, self.options.device)
 
     @property
     def transport(self) -> str:
@@ -103,6 +104,7 @@ class Trial:
         name: str = "the other process",
     ) -> Process:
         """Run `function(trial, link, *args)` in a fork, or with `fresh` in an unrelated interpreter."""
+        fresh = fresh or cuda_has_started()  # it does not survive a fork
         patience = self.patience * (3 if fresh else 1)  # it has to import the implementation first
         return Process(_enter, self, function, args, fresh=fresh, name=name, patience=patience)
 

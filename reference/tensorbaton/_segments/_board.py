@@ -7,9 +7,14 @@ the slot it reads, as with hazard pointers: it writes its pin and then checks th
 offer, while the writer withdraws a message and then checks the pins. One of them must see the other.
 """
 
+from typing import Any
+
 import numpy as np
 
+from .._cuda.sharing import Deed
+from .._device import CPU
 from ._bell import BELL_BYTES, WEAK_ORDER, Bell, fence
+from ._gpu_memory import GpuBuffers
 from ._memory import Array, Buffers, MemoryHandle
 from ._plan import Plan
 
@@ -19,12 +24,16 @@ LEFT = 2  # 1 once this rank has left the segment
 BLAME = 3  # 1 + the lost rank that has stalled this one
 
 
+def _kind(plan: Plan) -> type[Buffers]:
+    return Buffers if plan.device == CPU else GpuBuffers
+
+
 class Board:
     def __init__(self, plan: Plan, rank: int, buffers: Buffers, memory: Array, bell: Bell) -> None:
         self.rank, self.buffers, self.bell = rank, buffers, bell
         self.nbytes = memory.nbytes + buffers.nbytes
         self._kept = plan.messages_kept
-        self._one_slot = len(buffers.slots) == 1
+        self._one_slot = buffers.slot_count == 1
         words = memory[BELL_BYTES:].data.cast("q")
         rows = []
         for length in self._row_lengths(plan, buffers):
@@ -38,7 +47,7 @@ class Board:
 
     @staticmethod
     def _row_lengths(plan: Plan, buffers: Buffers) -> list[int]:
-        return [4, *[plan.ranks] * 2, *[len(buffers.slots)] * 4]
+        return [4, *[plan.ranks] * 2, *[buffers.slot_count] * 4]
 
     @classmethod
     def _bytes(cls, plan: Plan, buffers: Buffers) -> int:
@@ -47,26 +56,31 @@ class Board:
     @classmethod
     def create(cls, plan: Plan) -> tuple["Board", list[MemoryHandle]]:
         """This rank's own board, and the handles that other ranks on the host attach it by."""
-        buffers = Buffers.shared(plan, plan.slots(len(plan.send_to)))
-        assert buffers.handle is not None
+        buffers = _kind(plan).shared(plan, plan.slots(len(plan.send_to)))
         nbytes = cls._bytes(plan, buffers)
         handle = MemoryHandle.create(nbytes)
         handle.reserve(0, nbytes)
         memory = handle.map()
-        return cls(plan, plan.rank, buffers, memory, Bell(memory, new=True)), [handle, buffers.handle]
+        handles = [handle, buffers.handle] if buffers.handle else [handle]
+        return cls(plan, plan.rank, buffers, memory, Bell(memory, new=True)), handles
 
     @classmethod
-    def attach(cls, plan: Plan, rank: int, readers: int, handles: list[MemoryHandle]) -> "Board":
-        if len(handles) != 2:  # the kernel drops descriptors that the receiver has no room for
+    def attach(
+        cls, plan: Plan, rank: int, readers: int, handles: list[MemoryHandle], deed: list[Any] | None
+    ) -> "Board":
+        if len(handles) != (
+            1 if deed else 2
+        ):  # the kernel drops descriptors that the receiver has no room for
             raise OSError(f"too many open files to receive the memory of rank {rank}")
         memory = handles[0].map()
-        buffers = Buffers.attached(plan, plan.slots(readers), handles[1])
+        slots = plan.slots(readers)
+        buffers = GpuBuffers(plan, slots, Deed(*deed)) if deed else Buffers.attached(plan, slots, handles[1])
         return cls(plan, rank, buffers, memory, Bell(memory, new=False))
 
     @classmethod
     def mirror(cls, plan: Plan, rank: int, bell: Bell) -> "Board":
         """A stand-in for the board of a rank on another host, written by whoever answers `bell`."""
-        buffers = Buffers.private(plan, plan.slots(readers=1))
+        buffers = _kind(plan).private(plan, plan.slots(readers=1))
         return cls(plan, rank, buffers, np.zeros(cls._bytes(plan, buffers), np.uint8), bell)
 
     def free_slot(self, readers: list["Board"]) -> int:

@@ -9,12 +9,14 @@ from typing import Any, Self
 
 from numpy.typing import DTypeLike
 
+from .. import _cuda
 from .._deadline import Deadline
-from .._device import Device, require_memory
+from .._device import CPU, Device
 from .._scopes import placement
 from . import _mpi
 from ._board import LEFT, Board
 from ._edges import Edges
+from ._gpu_segment import GpuSegment
 from ._memory import MemoryHandle
 from ._peers import Notice, Peers
 from ._plan import Plan, disagreement, whole_number
@@ -134,7 +136,8 @@ class Group:
         name, device = placement(name, device, "segment")
         plan = Plan(self.rank, self.size, number, size, dtype, topology, reduce, sync, device)
         label = f"segment {plan.number} ({name!r} on {device}) of rank {self.rank}"
-        require_memory(device, label)
+        if device != CPU:
+            _cuda.gpu(device, label)
         with self._adding:
             if plan.number in self._segments:
                 raise ValueError(f"{label}: that number is already in use")
@@ -146,13 +149,15 @@ class Group:
             except BaseException:
                 self._withdraw(offer)
                 raise
-            segment = self._segments[plan.number] = Segment(self, name, plan, edges)
+            kind = Segment if device == CPU else GpuSegment
+            segment = self._segments[plan.number] = kind(self, name, plan, edges)
             return segment
 
     def _make_offer(self, plan: Plan) -> _Offer:
         offer = _Offer({"terms": plan.terms, "send_to": plan.send_to, "failure": None})
         try:
             offer.own, offer.handles = Board.create(plan)
+            offer.content["deed"] = offer.own.buffers.deed
             if self._relay:  # before the offer goes out, so that no message can come too early
                 offer.mirrors = self._relay.connect(self._serial, plan, offer.own)
         except (MemoryError, OSError) as error:
@@ -173,7 +178,9 @@ class Group:
         assert offer.own is not None
         receive_from = [rank for rank in sorted(offers) if self.rank in offers[rank]["send_to"]]
         attached = {
-            rank: Board.attach(plan, rank, len(offers[rank]["send_to"]), notices[rank].handles)
+            rank: Board.attach(
+                plan, rank, len(offers[rank]["send_to"]), notices[rank].handles, offers[rank]["deed"]
+            )
             for rank in {*receive_from, *plan.send_to} - offer.mirrors.keys()
         }
         peers, timeout = self._peers, self.timeout
@@ -191,9 +198,12 @@ class Group:
         """Leave the group and its segments. What this rank has pushed is still delivered."""
         if not self._peers.closed:
             deadline = self._deadline(timeout)
+            segments = list(self._segments.values())
             self._leave()
             if self._relay:
                 self._relay.finish(deadline.timeout)
+            for segment in segments:
+                segment._deliver(deadline)
 
     def _leave(self) -> None:
         for segment in list(self._segments.values()):

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import pickle
 import signal
@@ -9,8 +10,11 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
+from .._cuda.sharing import cuda_has_started
 from .._deadline import Deadline
+from .._device import Device
 from .._errors import PeerLost
+from .._scopes import current_device, current_name_scope, device_scope, name_scope
 from . import _mpi
 from ._group import DEFAULT_TIMEOUT, Group, unique_name
 from ._peers import nap, timed_out
@@ -59,21 +63,35 @@ def launch(
     ranks: int,
     *args: Any,
     timeout: float | None = DEFAULT_TIMEOUT,
-    start_method: str = "fork",
+    start_method: str | None = None,
 ) -> list[_R]:
     """Call `fn(group, *args)` on that many ranks and return their results, or raise the first failure.
 
-    `timeout` is the group's, and also bounds the whole run when the ranks are started here.
+    `timeout` is the group's, and also bounds the whole run when the ranks are started here. They are forked,
+    unless this process has used CUDA, which does not survive a fork.
     """
     if not callable(fn):
         raise TypeError(f"launch needs a function to run, not {fn!r}")
     ranks = whole_number(ranks, "the number of ranks", least=1)
     deadline = Deadline(timeout)
     if _mpi.launcher_size() is None:
+        if start_method is None:
+            start_method = "spawn" if cuda_has_started() else "fork"
+        if start_method == "spawn":  # a fork inherits the scopes
+            fn = functools.partial(_in_scopes, current_name_scope(), current_device(), fn)
         return _start_ranks(fn, ranks, args, deadline, start_method)
     if _mpi.launcher_size() != ranks:
         raise ValueError(f"launch was asked for {ranks} ranks, but mpirun started {_mpi.launcher_size()}")
     return _use_mpi_ranks(fn, args, deadline)
+
+
+def _in_scopes(prefix: str, device: Device | None, fn: Callable[..., _R], *args: Any) -> _R:
+    with contextlib.ExitStack() as scopes:
+        if prefix:
+            scopes.enter_context(name_scope(prefix.removesuffix("/")))
+        if device:
+            scopes.enter_context(device_scope(device))
+        return fn(*args)
 
 
 def _use_mpi_ranks(fn: Callable[..., _R], args: tuple[Any, ...], deadline: Deadline) -> list[_R]:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from .._cuda.sharing import Deed
 from .._storage._mapping import Mapping
 from ._plan import Plan
 
@@ -86,8 +87,10 @@ class MemoryHandle:
 class Buffers:
     """One rank's message slots, and room for its slice of a shared average. A slot costs nothing until used."""
 
+    deed: Deed | None = None  # what other ranks open them by, on a GPU
+
     def __init__(self, plan: Plan, slots: int, memory: Array, handle: MemoryHandle | None = None) -> None:
-        self.handle = handle
+        self.handle, self.slot_count = handle, slots
         self.nbytes = memory.nbytes
         self._stride = self._slot_bytes(plan)
         self._reserved: set[int] = set()
@@ -129,3 +132,14 @@ class Buffers:
                 self.handle.reserve(slot * self._stride, self._stride)
             self._reserved.add(slot)
         return self.slots[slot]
+
+    def outgoing(self, slot: int, count: int) -> Array:
+        """A message in host memory, for MPI to send."""
+        return self.slots[slot][:count]
+
+    def incoming(self, slot: int, count: int) -> Array:
+        """Host memory for MPI to receive a message in. Pass it to `arrived` once it is full."""
+        return self.writable(slot)[:count]
+
+    def arrived(self, slot: int, staged: Array) -> None:
+        """On the host, it is in its slot already."""

@@ -86,7 +86,7 @@ class _Stream:
         while route.version_sent < latest:
             route.version_sent, slot = mirror.take(own, route.version_sent)
             fields = serial, route.version_sent, own.rounds[slot], own.offsets[slot], own.counts[slot]
-            yield from self._send(_MESSAGE, *fields, payload=own.buffers.slots[slot][: own.counts[slot]])
+            yield from self._send(_MESSAGE, *fields, payload=own.buffers.outgoing(slot, own.counts[slot]))
             if not plan.acknowledged:
                 mirror.release(own, route.version_sent)
         if state != route.state_sent:
@@ -125,7 +125,9 @@ class _Stream:
             if kind == _MESSAGE and route:
                 version, round_, offset, count = fields
                 slot = route.mirror.free_slot([route.own])
-                yield from self._transfer(self._comm.Irecv, route.mirror.buffers.writable(slot)[:count])
+                payload = route.mirror.buffers.incoming(slot, count)
+                yield from self._transfer(self._comm.Irecv, payload)
+                route.mirror.buffers.arrived(slot, payload)
                 route.mirror.publish(slot, version, round_, offset, count, [route.own])
             elif kind == _STATE and route:
                 if route.plan.acknowledged:

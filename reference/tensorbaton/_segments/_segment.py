@@ -5,11 +5,14 @@ import math
 import numbers
 import threading
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import _cuda
+from .._deadline import Deadline
+from .._device import CPU
 from . import _tuning
 from ._arithmetic import combine, copy
 from ._board import LATEST, Board
@@ -32,6 +35,9 @@ class Segment:
     def __init__(self, group: "Group", name: str, plan: Plan, edges: Edges) -> None:
         self.name, self.device = name, plan.device
         self._group, self._plan, self._edges = group, plan, edges
+        self._copy: Callable[[Any, Any, float], None] = copy
+        self._combine: Callable[[list[Any], int, Any], None] = combine
+        self._empty: Callable[[int, np.dtype[Any]], Any] = np.empty
         self._lock: threading.RLock = edges.lock  # guards all below
         self._stored: _Store | None = None
         self._filling = False
@@ -57,7 +63,7 @@ class Segment:
         self, array: ArrayLike, offset: int = 0, weight: float = 1.0, *, timeout: float | None = None
     ) -> None:
         """Make `array * weight` the next message. Under `notify_ack`, waits until the last one is used."""
-        source = np.asarray(array)
+        source = array if type(array) is np.ndarray else self._as_array(array)
         if source.dtype.kind not in "fiub":
             raise TypeError(f"{self._edges.label} stores real numbers, not {source.dtype}")
         if type(weight) is not float:
@@ -69,8 +75,11 @@ class Segment:
         self._edges.require_open()
         with self._lock:
             message = self._begin_store(offset, source.size, timeout)
-            copy(source, message[3] if source.ndim == 1 else message[3].reshape(source.shape), weight)
+            self._copy(source, message[3] if source.ndim == 1 else message[3].reshape(source.shape), weight)
             self._stored = message
+
+    def _as_array(self, value: Any) -> Array:
+        return np.asarray(_cuda.to_host(value, self._edges.label))
 
     @contextlib.contextmanager
     def storing(
@@ -87,8 +96,12 @@ class Segment:
             try:
                 yield buffer
             finally:
-                self._filling = buffer.flags.writeable = False
+                self._filling = False
+                self._seal(buffer)
             self._stored = message
+
+    def _seal(self, buffer: Array) -> None:
+        buffer.flags.writeable = False
 
     def _begin_store(self, offset: int, count: int, timeout: float | None) -> _Store:
         plan, edges = self._plan, self._edges
@@ -161,7 +174,7 @@ class Segment:
                 ranges = ", ".join(f"rank {rank} [{at}:{at + len(data)}]" for rank, at, data in parts)
                 raise ValueError(f"{edges.label} dropped messages that cover different ranges: {ranges}")
             if flat is None:
-                out = flat = np.empty(count, plan.dtype)
+                out = flat = self._empty(count, plan.dtype)
             elif len(flat) != count:
                 raise ValueError(
                     f"out has {len(flat)} elements, but the messages of {edges.label} have {count}"
@@ -169,7 +182,7 @@ class Segment:
             if self._sliced and flat.nbytes >= _tuning.SLICE_MIN_BYTES and self._all_hold(taken[0][1]):
                 average_together(own, edges.senders, taken[0][1], inputs, flat)
             else:
-                combine(inputs, 1 if plan.reduce == "sum_received" else len(inputs), flat)
+                self._combine(inputs, 1 if plan.reduce == "sum_received" else len(inputs), flat)
             self._consume(taken)
             return len(taken), offset, out
 
@@ -185,13 +198,16 @@ class Segment:
 
     def _flat(self, out: Array) -> Array:
         plan = self._plan
-        if not isinstance(out, np.ndarray) or out.dtype != plan.dtype:
+        on_host = isinstance(out, np.ndarray)
+        if not on_host and _cuda.on_gpu(out) and plan.device == CPU:
+            raise TypeError(f"out is on a GPU, so {self._edges.label} cannot write to it")
+        if not (on_host or _cuda.on_gpu(out)) or out.dtype != plan.dtype:
             raise TypeError(f"out must be an array of {plan.dtype}, not {getattr(out, 'dtype', type(out))}")
         if out.size > plan.size:
             raise ValueError(f"out has {out.size} elements, but {self._edges.label} has only {plan.size}")
-        if not out.flags.writeable or not (out.ndim == 1 or out.flags.c_contiguous):
+        if (on_host and not out.flags.writeable) or not (out.ndim == 1 or out.flags.c_contiguous):
             raise ValueError("out must be writable, and either flat or C-contiguous")
-        return out if out.ndim == 1 else np.asarray(out).reshape(-1)
+        return out if out.ndim == 1 else (np.asarray(out) if on_host else out).reshape(-1)
 
     def close(self, *, timeout: float | None = None) -> None:
         """Wait until every rank still alive has called this too, and free the buffers."""
@@ -204,6 +220,9 @@ class Segment:
                 self._edges.leave()
                 self._stored = None
                 self._group._segments.pop(self._plan.number, None)
+
+    def _deliver(self, deadline: Deadline) -> None:
+        """After leaving, wait until this process may end. On the host its readers hold the memory too."""
 
     def __enter__(self) -> Self:
         return self

@@ -1,4 +1,4 @@
 """Arrays in named shared memory, and in mapped files."""
 
-from ._folder import sweep as sweep
 from ._handle import SharedStorage as SharedStorage
+from ._handle import sweep as sweep

@@ -16,9 +16,12 @@ import os
 import stat
 from collections.abc import Iterator
 
+from .._process_tags import has_ended
+
 FOLDER = "/dev/shm"
 # The sticky bit means nothing on a regular file, so it can mark ours without changing their contents.
 _MODE = stat.S_ISVTX | 0o600
+_DEED = stat.S_IXUSR  # also set on a file that holds no elements, but says where on a GPU they are
 _TICKET = ".tensorbaton-ticket."
 _LONGEST_NAME = 255
 _OPEN = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -35,7 +38,15 @@ def path_of(name: str) -> str:
 
 
 def is_storage(status: os.stat_result) -> bool:
-    return status.st_mode == stat.S_IFREG | _MODE
+    return status.st_mode & ~_DEED == stat.S_IFREG | _MODE
+
+
+def is_deed(status: os.stat_result) -> bool:
+    return status.st_mode == stat.S_IFREG | _MODE | _DEED
+
+
+def mark_as_deed(descriptor: int) -> None:
+    os.fchmod(descriptor, _MODE | _DEED)
 
 
 def _is_ours(status: os.stat_result) -> bool:
@@ -124,31 +135,9 @@ def reap(path: str) -> bool:
 
 
 def sweep() -> list[str]:
-    """Remove the storages that killed holders left behind, and return their names."""
     drop_tickets()
     names = sorted(os.listdir(FOLDER))
     return [name for name in names if reap(f"{FOLDER}/{name}") and not name.startswith(_TICKET)]
-
-
-def process_tag(pid: int) -> str | None:
-    """A name for a running process that a later one with the same id does not share."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            state, *fields = file.read().rpartition(b")")[2].split()
-    except (FileNotFoundError, ProcessLookupError):
-        return None
-    return None if state == b"Z" else f"{_pid_namespace()}-{pid}-{int(fields[18])}"
-
-
-def has_ended(tag: str) -> bool:
-    """Processes of another container cannot be seen from here, so they count as running."""
-    namespace, _, rest = tag.partition("-")
-    pid = rest.partition("-")[0]
-    return namespace == _pid_namespace() and pid.isdecimal() and process_tag(int(pid)) != tag
-
-
-def _pid_namespace() -> str:
-    return str(os.stat("/proc/self/ns/pid").st_ino)
 
 
 def issue_ticket(path: str, sponsor: str) -> str:

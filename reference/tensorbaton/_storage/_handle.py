@@ -13,10 +13,13 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._device import CPU, Device, as_device, require_memory
+from .. import _cuda
+from .._cuda.sharing import release_unwanted
+from .._device import CPU, Device, as_device
 from .._errors import Closed
 from . import _folder, _process
-from ._layout import Shape, bytes_of, checked_dtype, checked_shape, strided_view
+from ._gpu import GpuMapping, require_gpu_dtype
+from ._layout import Shape, bytes_of, checked_dtype, checked_shape, checked_view
 from ._mapping import Mapping, room_for
 
 # Closed handles that a multiprocessing queue may still have to send.
@@ -26,7 +29,8 @@ _lingering: "weakref.WeakValueDictionary[int, SharedStorage]" = weakref.WeakValu
 class SharedStorage:
     """An array that other processes can map. Made by `create`, `from_array`, `attach` or `map_file`.
 
-    The name lasts while any handle or view does, in any process, and no longer.
+    The name lasts while any handle or view does, in any process, and no longer. Memory on a GPU also ends
+    with the process that made it.
     """
 
     def __init__(
@@ -36,7 +40,13 @@ class SharedStorage:
             raise TypeError("make a SharedStorage with create, from_array, attach or map_file")
         self.name, self.path, self.dtype, self.shape, self.device = name, mapping.path, dtype, shape, CPU
         self._mapping: Mapping | None = mapping
-        self._array: NDArray[Any] | None = np.ndarray(shape, dtype, np.asarray(mapping))
+        self._array: NDArray[Any] | None = None
+        self._on_gpu: GpuMapping | None = None  # until closed
+        if isinstance(mapping, GpuMapping):
+            require_gpu_dtype(dtype)
+            self.device, self._on_gpu = mapping.device, mapping
+        else:
+            self._array = np.ndarray(shape, dtype, np.asarray(mapping))
 
     def __init_subclass__(cls) -> None:
         ForkingPickler.register(cls, _send)  # it looks up the exact class
@@ -59,7 +69,9 @@ class SharedStorage:
         cls, array: ArrayLike, name: str | None = None, *, device: Device | str | None = None
     ) -> Self:
         """A new storage with a copy of `array`. The name appears only when the copy is complete."""
-        source = np.asarray(array)
+        fetch = _cuda.to_host if as_device(device or CPU) == CPU else _cuda.as_array
+        source = fetch(array, "a shared storage")
+        source = source if _cuda.on_gpu(source) else np.asarray(source)
         return cls._new(source.shape, checked_dtype(source.dtype), name, device, source)
 
     @classmethod
@@ -73,27 +85,41 @@ class SharedStorage:
     ) -> Self:
         name = f"tensorbaton-{os.urandom(12).hex()}" if name is None else name
         path, nbytes = _folder.path_of(name), math.prod(shape) * dtype.itemsize
-        if device is not None:
-            require_memory(as_device(device), f"shared storage {name!r}")
+        device = CPU if device is None else as_device(device)
+        if device != CPU:
+            require_gpu_dtype(dtype)
         _process.sweep_if_due()
         with _folder.unnamed_file() as descriptor:
-            try:
-                _fill(descriptor, path, nbytes, source)
-            except OSError as error:
-                if error.errno != errno.ENOSPC or not _folder.sweep():
-                    raise
-                _fill(descriptor, path, nbytes, source)
-            storage = cls(Mapping(descriptor, path, nbytes, holds=True), name, dtype, shape)
+            if device == CPU:
+                mapping = _new_mapping(descriptor, path, nbytes, source)
+            else:
+                mapping = GpuMapping.create(descriptor, path, device, nbytes, source)
+            storage = cls(mapping, name, dtype, shape)
             _folder.publish(descriptor, path)
         return storage
 
     @classmethod
-    def attach(cls, name: str, dtype: DTypeLike) -> Self:
-        """The storage of that name, as a flat array. `FileNotFoundError` if there is none."""
+    def attach(cls, name: str, dtype: DTypeLike, *, device: Device | str | None = None) -> Self:
+        """The storage of that name, as a flat array. `FileNotFoundError` if there is none.
+
+        One on a GPU opens on the GPU with its maker's number, unless `device` names another.
+        """
+        device = None if device is None else as_device(device)
         path, dtype = _folder.path_of(name), checked_dtype(dtype)
         with _folder.held(path) as (descriptor, status):
-            mapping = Mapping(descriptor, path, status.st_size, holds=_folder.is_storage(status))
-        return cls(mapping, name, dtype, (status.st_size // dtype.itemsize,))
+            on_gpu = _folder.is_deed(status)
+            if device and on_gpu == (device == CPU):
+                raise ValueError(
+                    f"shared storage {name!r} is on {'a GPU' if on_gpu else 'the CPU'}, not {device}"
+                )
+            if on_gpu:
+                mapping: Mapping = GpuMapping(descriptor, path, device)
+            else:
+                mapping = Mapping(descriptor, path, status.st_size, holds=_folder.is_storage(status))
+        storage = cls(mapping, name, dtype, (mapping.nbytes // dtype.itemsize,))
+        if on_gpu:
+            storage.view(0)  # fails now if the memory cannot be opened
+        return storage
 
     @classmethod
     def map_file(
@@ -114,6 +140,10 @@ class SharedStorage:
                 status = os.fstat(descriptor)
                 if not stat.S_ISREG(status.st_mode):
                     raise ValueError(f"{path!r} is not a regular file")
+                if _folder.is_deed(status):
+                    raise ValueError(
+                        f"{path!r} stands for a storage on a GPU, and holds no elements; use attach"
+                    )
                 size = status.st_size // dtype.itemsize if size is None else size
                 nbytes = size * dtype.itemsize
                 if nbytes > status.st_size:
@@ -131,6 +161,10 @@ class SharedStorage:
     @property
     def array(self) -> NDArray[Any]:
         """The memory itself. It and its views stay valid after `close`."""
+        if mapping := self._on_gpu:
+            mapping.require_usable()
+            if self._array is None:
+                self._array = mapping.array(self.shape, self.dtype)
         if (array := self._array) is None:
             raise Closed(f"shared storage {self.path!r} is closed")
         return array
@@ -142,10 +176,17 @@ class SharedStorage:
 
     def view(self, shape: Shape, offset: int = 0, strides: Shape | None = None) -> NDArray[Any]:
         """Another array on the same memory. `offset` and `strides` count elements."""
-        return strided_view(self.array, shape, offset, strides)
+        mapping, array = self._on_gpu, self.array
+        lengths, start, steps = checked_view(array, shape, offset, strides)
+        view: NDArray[Any] = (
+            mapping.array(lengths, self.dtype, start, steps)
+            if mapping
+            else np.ndarray(lengths, self.dtype, bytes_of(array), start, steps)
+        )
+        return view
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return self.array.astype(self.dtype if dtype is None else dtype, copy=bool(copy))
+        return np.asarray(self.array).astype(self.dtype if dtype is None else dtype, copy=bool(copy))
 
     def __dlpack__(self, **options: Any) -> Any:
         return self.array.__dlpack__(**options)
@@ -155,7 +196,9 @@ class SharedStorage:
 
     def close(self) -> None:
         """Drop this handle. The memory and the name go with the last handle or view."""
-        self._array = None
+        if self._on_gpu:
+            self._on_gpu.finish_writes()
+        self._array = self._on_gpu = None
         if not _process.queues_have_sent_all():
             _lingering[id(self)] = self
             return
@@ -171,7 +214,7 @@ class SharedStorage:
         self.close()
 
     def __repr__(self) -> str:
-        state = "closed " if self._array is None else ""
+        state = "closed " if self._array is None and not self._on_gpu else ""
         return f"<{state}SharedStorage {self.path!r} {self.dtype} {self.shape}>"
 
     def __reduce__(self) -> NoReturn:
@@ -180,6 +223,23 @@ class SharedStorage:
             "a SharedStorage cannot be pickled or copied, since writes to a copy would be lost: pass it through "
             f"multiprocessing, or send its {way}, or send `.array.copy()` for the values alone"
         )
+
+
+def sweep() -> list[str]:
+    """Remove the storages that killed holders left behind, and return their names."""
+    names = _folder.sweep()
+    release_unwanted()
+    return names
+
+
+def _new_mapping(descriptor: int, path: str, nbytes: int, source: NDArray[Any] | None) -> Mapping:
+    try:
+        _fill(descriptor, path, nbytes, source)
+    except OSError as error:
+        if error.errno != errno.ENOSPC or not _folder.sweep():
+            raise
+        _fill(descriptor, path, nbytes, source)
+    return Mapping(descriptor, path, nbytes, holds=True)
 
 
 def _fill(descriptor: int, path: str, nbytes: int, source: NDArray[Any] | None) -> None:
@@ -207,6 +267,8 @@ def _send(storage: SharedStorage) -> tuple[Any, ...]:
     if not mapping.shared:
         raise TypeError(f"the copy-on-write mapping of {storage.path!r} is private; send `.array.copy()`")
     _require_same_file(os.lstat(mapping.path), mapping.status, mapping.path)
+    if isinstance(mapping, GpuMapping):
+        mapping.finish_writes()
     ticket = _folder.issue_ticket(mapping.path, _process.sponsor()) if mapping.holds else None
     file = (storage.name, mapping.path, mapping.status, ticket)
     return _receive, (type(storage), *file, storage.dtype, storage.shape)
@@ -228,6 +290,8 @@ def _receive(
         if ticket is not None:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(ticket)
+        if name is not None and _folder.is_deed(status):
+            return cls(GpuMapping(descriptor, path), name, dtype, shape)
         if status.st_size < nbytes:
             raise ValueError(
                 f"{path!r} has been cut from {nbytes} bytes to {status.st_size} since it was sent"

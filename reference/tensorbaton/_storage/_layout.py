@@ -37,7 +37,10 @@ def checked_shape(shape: Shape, dtype: np.dtype[Any]) -> tuple[int, ...]:
     return lengths
 
 
-def strided_view(array: NDArray[Any], shape: Shape, offset: int, strides: Shape | None) -> NDArray[Any]:
+def checked_view(
+    array: NDArray[Any], shape: Shape, offset: int, strides: Shape | None
+) -> tuple[tuple[int, ...], int, tuple[int, ...]]:
+    """The shape of a view that stays inside `array`, and its offset and strides in bytes."""
     lengths, offset = checked_shape(shape, array.dtype), operator.index(offset)
     if strides is None:
         steps = tuple(math.prod(lengths[axis + 1 :]) for axis in range(len(lengths)))
@@ -53,8 +56,7 @@ def strided_view(array: NDArray[Any], shape: Shape, offset: int, strides: Shape 
             f"a view of shape {lengths} at offset {offset} with strides {steps} covers elements "
             f"[{first}, {end}), outside a storage of {array.size}"
         )
-    byte_steps = tuple(step * array.itemsize for step in steps)
-    return np.ndarray(lengths, array.dtype, bytes_of(array), offset * array.itemsize, byte_steps)
+    return lengths, offset * array.itemsize, tuple(step * array.itemsize for step in steps)
 
 
 def bytes_of(contiguous: NDArray[Any]) -> Any:

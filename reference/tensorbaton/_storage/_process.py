@@ -10,6 +10,7 @@ import weakref
 from typing import Any
 
 from .._deadline import Deadline
+from .._process_tags import has_ended, process_tag
 from . import _folder, _mapping
 
 _SWEEP_EVERY = 60.0
@@ -33,10 +34,10 @@ def sponsor() -> str:
     # multiprocessing hands this dictionary down to children under every start method.
     inherited: dict[str, str] = multiprocessing.current_process()._config  # type: ignore[attr-defined]
     tag = inherited.get(__name__)
-    if tag is None or _folder.has_ended(tag):
+    if tag is None or has_ended(tag):
         parent = multiprocessing.parent_process()
-        tag = _folder.process_tag(parent.pid) if parent and parent.pid else None
-        tag = inherited[__name__] = tag or str(_folder.process_tag(os.getpid()))
+        tag = process_tag(parent.pid) if parent and parent.pid else None
+        tag = inherited[__name__] = tag or str(process_tag(os.getpid()))
     return tag
 
 
@@ -73,7 +74,7 @@ def _leave() -> None:
     _mapping.let_go_of_all()
     may_have_left_some = _swept_at is not None or _multiprocessing_util() is not None
     if may_have_left_some and multiprocessing.parent_process() is None and os.access(_folder.FOLDER, os.R_OK):
-        _folder.drop_tickets(ending=_folder.process_tag(os.getpid()))
+        _folder.drop_tickets(ending=process_tag(os.getpid()))
         _folder.sweep()
 
 

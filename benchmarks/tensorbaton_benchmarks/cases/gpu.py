@@ -1,0 +1,212 @@
+"""The cases that need a GPU. Their data starts and ends there, and a clock stops only when the device is idle."""
+
+import functools
+import importlib
+import itertools
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from tensorbaton_conformance.checks import NotRun, expect_close, expect_equal
+from tensorbaton_conformance.harness.devices import busy_work, gpu_named
+from tensorbaton_conformance.harness.implementations import load_implementation
+from tensorbaton_conformance.networks.catalogue import BUILDERS
+
+from ..case import Bench, Case, Rival, Workload
+from .cached_op import model_of
+from .limits import random_floats
+from .segments import UPSTREAM_SIZE, Averaging
+from .torch_eager import eager
+
+_BATCHES = 16
+_PROBE_TURNS = 1_000_000
+
+
+def _on_host(array: Any) -> Any:
+    return importlib.import_module("cupy").from_dlpack(array).get()
+
+
+@contextmanager
+def _round(bench: Bench, size: int, **_: object) -> Iterator[Workload]:
+    gpu, work = gpu_named(bench.device), Averaging(bench, size)
+    data, out = gpu.copy(work.data), gpu.empty(size, np.float32)
+    segment = bench.peer.group.add_segment(0, size)
+    store, push, reduce = segment.store, segment.push, segment.reduce
+
+    def step() -> None:
+        store(data)
+        push()
+        reduce(out=out)
+
+    def verify(_: None) -> None:
+        work.verify(_on_host(out))
+        gpu.write(data, work.data)
+
+    yield Workload(step, verify)
+    segment.close()
+
+
+@contextmanager
+def _device_copy(bench: Bench, size: int, **_: object) -> Iterator[Workload]:
+    """One rank copies, so that ranks which share a GPU do not slow each other's limit."""
+    gpu, values = gpu_named(bench.device), random_floats(bench, size)
+    source, target, stream = gpu.copy(values), gpu.empty(size, np.float32), gpu.current_stream()
+
+    def step() -> None:
+        gpu.write(target, source)
+        stream.synchronize()
+
+    if bench.peer.rank:
+        yield Workload(lambda: None, lambda _: None)
+    else:
+        yield Workload(step, lambda _: expect_equal(_on_host(target), values, "the copy"))
+
+
+class _Pipeline:
+    """Each batch is uploaded and then computed on, for twice as long as an upload takes."""
+
+    def __init__(self, bench: Bench, size: int, turns: int) -> None:
+        self._turns = turns
+        self.gpu = gpu_named(bench.device)
+        self.values = random_floats(bench, size)
+        self.staged = load_implementation(bench.implementation).StagingMap(["float32"], device=bench.device)
+        self._busy, self._keys = busy_work(self.gpu), itertools.count()
+        self._stream = self.gpu.current_stream()
+
+    def seconds(self, work: Any) -> float:
+        times = []
+        for _ in range(9):
+            began = time.perf_counter()
+            work()
+            self._stream.synchronize()
+            times.append(time.perf_counter() - began)
+        return float(np.median(times))
+
+    def put(self) -> None:
+        self.staged.put(next(self._keys), [self.values])
+
+    def upload(self) -> Any:
+        self.put()
+        return self.staged.get()[1][0]
+
+    def compute(self, meanwhile: Any = lambda: None) -> Any:
+        """Waits for the result, as a training step that reads its loss does."""
+        result = self._busy(self._turns)
+        meanwhile()
+        self._stream.synchronize()
+        return result
+
+    def verify(self, batch: Any) -> None:
+        expect_equal(_on_host(batch), self.values, "the last batch")
+
+
+@functools.cache
+def _turns(bench: Bench, size: int) -> int:
+    """Found once, because the case and its rivals have to compute for equally long."""
+    probe = _Pipeline(bench, size, _PROBE_TURNS)
+    return round(2 * _PROBE_TURNS * probe.seconds(probe.upload) / probe.seconds(probe.compute))
+
+
+def _pipeline(bench: Bench, size: int) -> _Pipeline:
+    return _Pipeline(bench, size, _turns(bench, size))
+
+
+@contextmanager
+def _overlapped(bench: Bench, size: int) -> Iterator[Workload]:
+    line = _pipeline(bench, size)
+    line.put()
+
+    def step() -> Any:
+        for _ in range(_BATCHES):
+            batch = line.staged.get()[1][0]
+            line.compute(meanwhile=line.put)
+        return batch
+
+    yield Workload(step, line.verify, operations=_BATCHES)
+
+
+@contextmanager
+def _compute_alone(bench: Bench, size: int) -> Iterator[Workload]:
+    yield Workload(
+        _pipeline(bench, size).compute, lambda x: expect_close(_on_host(x), [2.0], "the kernel's result")
+    )
+
+
+@contextmanager
+def _one_after_another(bench: Bench, size: int) -> Iterator[Workload]:
+    line = _pipeline(bench, size)
+
+    def step() -> Any:
+        batch = line.upload()
+        line.compute()
+        return batch
+
+    yield Workload(step, line.verify)
+
+
+@contextmanager
+def _call(bench: Bench, network: str) -> Iterator[Workload]:
+    model = model_of(bench, network)
+    op = bench.impl.CachedOp(*model.paths, static_alloc=True, static_shape=True)
+    yield Workload(
+        functools.partial(op, data=gpu_named(bench.device).copy(model.images[0])),
+        functools.partial(model.verify, 0),
+    )
+
+
+@contextmanager
+def _torch_call(bench: Bench, network: str) -> Iterator[Workload]:
+    import torch
+
+    if not torch.cuda.is_available():
+        raise NotRun("this PyTorch has no CUDA")
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    model = model_of(bench, network)
+    forward, image = (
+        eager(BUILDERS[network](0), bench.device),
+        torch.tensor(model.images[0], device=bench.device),
+    )
+
+    def step() -> Any:
+        outputs = forward(image)
+        torch.cuda.synchronize(bench.device)
+        return outputs
+
+    yield Workload(step, lambda outputs: model.verify(0, [output.cpu().numpy() for output in outputs]))
+
+
+CASES = [
+    Case(
+        "segments.gpu-round",
+        _round,
+        {"size": UPSTREAM_SIZE, "ranks": 2, "transport": "shm"},
+        [Rival("device-to-device copy", "limit", _device_copy, 3)],
+        payload=4 * UPSTREAM_SIZE,
+        contended=True,
+        gpu=True,
+    ),
+    Case(
+        "staging.gpu-overlap",
+        _overlapped,
+        {"size": 2**22},
+        # With a fifth of the upload showing, a batch takes 2.2 uploads where computing alone takes 2.
+        [
+            Rival("compute alone", "limit", _compute_alone, 1.1),
+            Rival("upload, then compute", "peer", _one_after_another),
+        ],
+        unit="batches",
+        gpu=True,
+    ),
+    Case(
+        "cached_op.gpu-call",
+        _call,
+        {"network": "resnet-50"},
+        [Rival("PyTorch eager", "peer", _torch_call, 1.5)],
+        needs=["static"],
+        unit="images",
+        gpu=True,
+    ),
+]

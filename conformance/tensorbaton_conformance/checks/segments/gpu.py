@@ -1,0 +1,25 @@
+"""Segments on a GPU."""
+
+from ...ranks.checks import Peer
+from .. import Trial, check
+from .._gpu import Rig
+from ._exchange import Exchange, unpacked
+
+
+@check("segments.gpu-rounds-follow-the-streams", "behaviour", ranks=(2,), gpu=True)
+def rounds_follow_the_streams(trial: Trial, peer: Peer) -> None:
+    """A message is offered only when its writer's stream has finished, and freed only when its reader's has."""
+    rig = Rig(trial)
+    with Exchange(trial, peer, 4096) as exchange:
+        segment, results = exchange.segment, []
+        for turn in range(4):
+            slow = turn % 2 == peer.rank
+            with rig.new_stream(), peer.expecting(f"round {turn} to finish"):
+                segment.store((rig.late if slow else rig.upload)(exchange.message(turn)))
+                segment.push()
+                if slow:
+                    rig.late(exchange.message(turn))  # holds up the reduce while the other rank stores again
+                results.append(unpacked(segment.reduce()))
+        rig.finish()
+        for turn, (count, offset, data) in enumerate(results):
+            exchange.verify((count, offset, rig.download(data)), turn)

@@ -1,0 +1,24 @@
+"""Telling whether another process of this host is still running."""
+
+import os
+
+
+def process_tag(pid: int) -> str | None:
+    """A name for a running process that a later one with the same id does not share."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            state, *fields = file.read().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return None if state == b"Z" else f"{_pid_namespace()}-{pid}-{int(fields[18])}"
+
+
+def has_ended(tag: str) -> bool:
+    """Processes of another container cannot be seen from here, so they count as running."""
+    namespace, _, rest = tag.partition("-")
+    pid = rest.partition("-")[0]
+    return namespace == _pid_namespace() and pid.isdecimal() and process_tag(int(pid)) != tag
+
+
+def _pid_namespace() -> str:
+    return str(os.stat("/proc/self/ns/pid").st_ino)
