@@ -16,7 +16,6 @@ from .._scopes import placement
 from . import blas, tuning
 from .atomic import FilePath
 from .backend import Array, Backend
-from .gpu import GpuBackend, GpuPlanner
 from .graph import Graph
 from .params_file import load_params
 from .plan import Binding, Plan
@@ -59,11 +58,15 @@ class CachedOp:
         self._engine = engine
         graph = graph if isinstance(graph, Graph) else Graph.load(graph)
         params = params if isinstance(params, Mapping) else load_params(params)
+        self._backend, planner = Backend(), Planner
+        if self.device != CPU:
+            from .gpu import GpuBackend, GpuPlanner
+
+            self._backend, planner = GpuBackend(self.device, str(self)), GpuPlanner
         try:
-            self._program = Program(graph, params, Planner if self.device == CPU else GpuPlanner)
+            self._program = Program(graph, params, planner)
         except (TypeError, ValueError) as error:
             raise self._named(error) from None
-        self._backend = Backend() if self.device == CPU else GpuBackend(self.device, str(self))
         self._start()
 
     def _start(self) -> None:
