@@ -2,8 +2,7 @@
 
 _CLAIMS = {
     "storage": (
-        "raw_file files views transfer auto_remove sweep self_cleaning from_array atomic private "
-        "descriptor_free"
+        "raw_file files views transfer auto_remove sweep self_cleaning atomic private descriptor_free"
     ),
     "scopes": ("reset decorator resumed_bodies reuse out_of_order carry"),
     "staging": (

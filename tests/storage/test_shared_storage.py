@@ -62,6 +62,12 @@ def test_more_than_the_filesystem_holds_is_refused_with_both_sizes():
     assert caught.value.errno == errno.ENOSPC
 
 
+def test_a_shared_mapping_grows_its_file(tmp_path):
+    (tmp_path / "old").write_bytes(b"data")
+    tb.SharedStorage.map_file(tmp_path / "old", "uint8", 6).close()
+    assert (tmp_path / "old").read_bytes() == b"data\0\0"
+
+
 def test_a_file_that_cannot_grow_is_left_as_it_was(tmp_path):
     (tmp_path / "old").write_bytes(b"data")
     for name in ("old", "new"):

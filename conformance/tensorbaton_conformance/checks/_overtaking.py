@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ..harness.activity import sleep_mark
 from . import Trial
-from .cached_op._preemption import Action, Point, traced
+from ._preemption import Action, Point, traced
 
 _BATCH = 16
 

@@ -63,6 +63,7 @@ class File(Protocol):
 CONTRACT = Contract(
     name="storage",
     offered_by=["SharedStorage"],
+    parts={"from_array": "SharedStorage.from_array"},
     capabilities={
         "raw_file": "path is a file of the raw elements, and map_file maps any such file",
         "files": "MemoryFile, DiskFile and pointer",
@@ -71,7 +72,6 @@ CONTRACT = Contract(
         "auto_remove": "the name lasts while any handle or view does, and no longer",
         "sweep": "sweep() removes what killed holders left",
         "self_cleaning": "what killed holders left goes by itself, at the latest on another process's create",
-        "from_array": "from_array(array, name=)",
         "atomic": "an attach that races a create gets all of it or FileNotFoundError",
         "private": "only its owner may open a storage's file",
         "descriptor_free": "holding a storage costs no file descriptor",

@@ -2,7 +2,7 @@
 
 import tensorbaton as tb
 
-CAPABILITIES = {"storage.from_array", "storage.atomic"}
+CAPABILITIES = {"storage.atomic"}
 CAUGHT_BY = ["storage.from-array-appears-whole"]
 
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from .. import Trial, check
-from ._preemption import Action, Point, points_of, stopped_at
+from .._preemption import Action, Point, points_of, stopped_at
 from ._subject import STATIC_ALLOC, STATIC_SHAPE, Flags, Subject, under
 
 

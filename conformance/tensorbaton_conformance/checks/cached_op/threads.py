@@ -6,7 +6,8 @@ from functools import partial
 
 from ...contracts.cached_op import CachedOp
 from .. import Trial, check
-from ._preemption import Action, interleave, runs_compiled
+from .._preemption import Action
+from ._interleaving import interleave, runs_compiled
 from ._subject import Flags, Subject, call_together, flag_settings, raced_rounds, under
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from tensorbaton._deadline import Deadline
 
 from .. import Trial, check, expect_equal
-from ..cached_op._preemption import points_of, stopped_at
+from .._preemption import points_of, stopped_at
 from ._private_folder import use_private_folder
 from ._steps import attempt, create, expect_gone, expect_kept, filled, random_values
 

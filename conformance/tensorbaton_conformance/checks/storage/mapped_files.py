@@ -88,11 +88,14 @@ def mapping_never_loses_bytes(trial: Trial) -> None:
         expect_equal(np.fromfile(path, "uint8")[: values.size], values, f"the file after mapping {size}")
 
 
-@check("storage.size-grows-mapped-file", "behaviour", needs=["raw_file"])
+@check("storage.size-grows-mapped-file", "safety", needs=["raw_file"])
 def size_grows_mapped_file(trial: Trial) -> None:
-    """A shared mapping of more elements than the file has grows the file to hold them."""
+    """A shared mapping of more elements than the file has is refused, or grows the file to hold them."""
     path, values = _file_of(trial, np.ones(3, "float64")), random_values(trial, 2000, "float64")
-    with closing(trial.impl.SharedStorage.map_file(str(path), "float64", size=2000)) as mapped:
+    if (mapped := attempt(trial.impl.SharedStorage.map_file, str(path), "float64", size=2000)) is None:
+        expect_equal(np.fromfile(path, "float64"), np.ones(3), "the file after the refusal")
+        return
+    with closing(mapped):
         mapped.array[...] = values
     expect_equal(np.fromfile(path, "float64"), values, "the grown file")
 
