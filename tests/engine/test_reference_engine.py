@@ -220,7 +220,7 @@ def test_a_dropped_engine_finishes_its_work_and_leaves_no_thread():
 
 
 def test_idle_workers_leave_and_come_back(engine, monkeypatch):
-    monkeypatch.setattr("tensorbaton._engine._scheduler._IDLE_SECONDS", 0.0001)
+    monkeypatch.setattr("tensorbaton._engine.scheduler._IDLE_SECONDS", 0.0001)
     workers = []
     for _ in range(20):
         engine.push(lambda: workers.append(threading.current_thread()))

@@ -127,3 +127,22 @@ def test_misuse_is_refused(tmp_path):
     with pytest.raises(tb.Closed):
         file.tell()
     assert (tmp_path / "file").read_bytes() == b""
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_an_array_that_offers_only_dlpack_is_written(binary):
+    class Foreign:
+        values = np.arange(3.0)
+        __dlpack__, __dlpack_device__ = values.__dlpack__, values.__dlpack_device__
+
+    with tb.MemoryFile(binary) as file:
+        file.write(Foreign())
+        file.seek(0)
+        assert file.read("float64", 3).tolist() == [0, 1, 2]
+
+
+def test_masked_values_are_not_written_as_data():
+    with tb.MemoryFile() as file:
+        with pytest.raises(ValueError, match="mask"):
+            file.write(np.ma.masked_equal([1, -999], -999))
+        assert file.tell() == 0

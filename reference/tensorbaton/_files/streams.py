@@ -1,4 +1,4 @@
-"""Arrays and addresses in a stream of bytes, on disk or in memory, as raw elements or as text."""
+"""The files themselves: positions, modes, and reads that succeed whole or move nothing."""
 
 import codecs
 import contextlib
@@ -12,16 +12,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._errors import Closed, FormatError
+from .._cuda import to_host
+from .._errors import Closed, FormatError
+from .words import as_words, parse_pointer, parser, pointer_word
 
 _MODES = {"r": os.O_RDONLY, "w": os.O_WRONLY | os.O_CREAT | os.O_TRUNC, "rw": os.O_RDWR | os.O_CREAT}
-# Enough digits for every value to read back exactly, by item size.
-_FLOAT_FORMATS = {2: "%.5g", 4: "%.9g", 8: "%.17g"}
 _LONGEST_WORD = 4096
 _BATCH = 65536  # elements converted to or from text at a time
 _WORD = re.compile(rb"(\S+)(?:\r\n|\s)?")
-_IMAGINARY_PART = re.compile(r"(?<=[^eE])(?=[+-][^j]*j$)")
-_NULL = "(nil)"
 
 
 def pointer(obj: object) -> int:
@@ -37,7 +35,9 @@ class _File:
 
     def write(self, array: ArrayLike) -> None:
         """Write the elements in row-major order; as text, with spaces between and a newline after them."""
-        values = np.asarray(array)
+        if hasattr(array, "mask") and np.ma.is_masked(array):
+            raise ValueError(f"{self._label} cannot hold a mask: write array.filled(value)")
+        values = np.asarray(to_host(array, self._label))
         _numeric(values.dtype)
         self._require("writing")
         values = values.ravel()
@@ -46,7 +46,7 @@ class _File:
             return
         for start in range(0, values.size, _BATCH):
             ending = " " if start + _BATCH < values.size else "\n"
-            self._write((" ".join(_as_words(values[start : start + _BATCH])) + ending).encode())
+            self._write((" ".join(as_words(values[start : start + _BATCH])) + ending).encode())
 
     def read(self, dtype: DTypeLike, count: int) -> NDArray[Any]:
         """The next `count` elements. `FormatError` if there are fewer, or if one is not of this dtype."""
@@ -62,7 +62,7 @@ class _File:
                         raise FormatError(f"{self._label} was cut off while it was being read")
                     rest = rest[received:]
             else:
-                self._parse_into(values, _parser(dtype), str(dtype))
+                self._parse_into(values, parser(dtype), str(dtype))
         return values
 
     def write_pointer(self, address: int) -> None:
@@ -73,14 +73,14 @@ class _File:
             self.write(np.int64(address))
         else:
             self._require("writing")
-            self._write(f"{hex(address % 2**64) if address else _NULL}\n".encode())
+            self._write(f"{pointer_word(address)}\n".encode())
 
     def read_pointer(self) -> int:
         if self.binary:
             return int(self.read(np.int64, 1)[0])
         address = np.empty(1, np.uint64)
         with self._reading(1, "a pointer"):
-            self._parse_into(address, _parse_pointer, "a pointer")
+            self._parse_into(address, parse_pointer, "a pointer")
         return int(address.view(np.int64)[0])
 
     def seek(self, position: int) -> None:
@@ -199,51 +199,3 @@ def _numeric(dtype: np.dtype[Any]) -> np.dtype[Any]:
     if dtype.kind not in "biufc":
         raise TypeError(f"a file holds numbers and booleans, not dtype {dtype}")
     return dtype
-
-
-def _as_words(values: NDArray[Any]) -> list[str]:
-    if values.dtype.kind == "c":
-        parts = zip(_as_words(values.real), _as_words(values.imag), strict=True)
-        return [f"{real}{'' if imaginary[0] == '-' else '+'}{imaginary}j" for real, imaginary in parts]
-    if values.dtype.kind != "f":
-        return [str(int(value)) for value in values.tolist()]
-    if layout := _FLOAT_FORMATS.get(values.itemsize):
-        return [layout % value for value in values.tolist()]
-    return [np.format_float_scientific(value) for value in values]
-
-
-def _parser(dtype: np.dtype[Any]) -> Callable[[str], Any]:
-    if dtype.kind == "f":
-        return lambda word: _finite_unless_spelled(dtype.type(word), word)
-    if dtype.kind == "c":
-        part_dtype = np.finfo(dtype).dtype
-        parse_part = _parser(part_dtype)
-
-        def parse_complex(word: str) -> Any:
-            word = word.removeprefix("(").removesuffix(")")
-            parts = _IMAGINARY_PART.split(word, maxsplit=1)
-            real, imaginary = parts if len(parts) == 2 else ("0", word) if word.endswith("j") else (word, "0")
-            pair = np.array([parse_part(real), parse_part(imaginary.removesuffix("j"))], part_dtype)
-            return pair.view(dtype.newbyteorder("="))[0]
-
-        return parse_complex
-    lowest, highest = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return lambda word: _within(int(word), lowest, highest)
-
-
-def _finite_unless_spelled(value: Any, word: str) -> Any:
-    if abs(value) == np.inf and "inf" not in word.lower():
-        raise OverflowError(word)
-    return value
-
-
-def _parse_pointer(word: str) -> int:
-    if word != _NULL and not word.lower().startswith("0x"):
-        raise ValueError(word)
-    return 0 if word == _NULL else _within(int(word, 16), 0, 2**64 - 1)
-
-
-def _within(value: int, lowest: int, highest: int) -> int:
-    if not lowest <= value <= highest:  # NumPy 1 would wrap it round
-        raise OverflowError(value)
-    return value

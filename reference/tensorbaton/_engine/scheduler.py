@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 
 from .._deadline import Deadline
 from .._errors import Closed
-from ._operations import Failure, Operation, Variable
+from .operations import Failure, Operation, Variable
 
 # Idle workers leave after this long. That also frees an engine which is only held by a failure's traceback.
 _IDLE_SECONDS = 2.0

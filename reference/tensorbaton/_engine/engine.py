@@ -1,0 +1,124 @@
+"""The public face of the engine: argument checks, and what leaving or forking it means."""
+
+import inspect
+import operator
+import os
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Self
+
+from .._deadline import Deadline
+from .operations import Operation, Variable
+from .scheduler import Scheduler
+
+
+class Engine:
+    """Runs pushed functions on up to `workers` threads: by default one per usable core, and at least two.
+
+    On each variable, push order rules: a write waits for all earlier reads and writes, and a read for
+    earlier writes. Any thread may push and wait.
+    """
+
+    def __init__(self, workers: int | None = None) -> None:
+        if workers is None:
+            workers = max(2, len(os.sched_getaffinity(0)))
+        if isinstance(workers, bool) or not hasattr(workers, "__index__"):
+            raise TypeError(f"workers must be a whole number or None, not {workers!r}")
+        if workers < 1:
+            raise ValueError(f"an engine needs at least 1 worker, not {workers}")
+        self._process = os.getpid()
+        self._identity = object()  # marks our variables without their keeping us alive
+        # The workers hold the scheduler and not this object, so dropping it can send them home.
+        self._scheduler = Scheduler(operator.index(workers))
+        weakref.finalize(self, self._scheduler.on_drop).atexit = False
+
+    @property
+    def workers(self) -> int:
+        """The most operations that run at once."""
+        return self._scheduler.worker_limit
+
+    def variable(self) -> Variable:
+        """A token that stands for some data of yours. Dropping it is all the clean-up it needs."""
+        self._require_own_process()
+        return Variable(self._identity)
+
+    def push(
+        self, fn: Callable[[], object], reads: Iterable[Variable] = (), writes: Iterable[Variable] = ()
+    ) -> None:
+        """Queue `fn()` behind the operations it conflicts with, and return at once."""
+        self._require_own_process()
+        if not callable(fn) or inspect.iscoroutinefunction(fn):
+            raise TypeError(f"push takes a plain function of no arguments, not {fn!r}")
+        written = self._own_variables(writes, "writes")
+        self._scheduler.push(Operation(fn, self._own_variables(reads, "reads") - written, written))
+
+    def wait(self, variable: Variable, timeout: float | None = None) -> None:
+        """Wait for the writes to `variable` pushed so far. Raises if one failed or was skipped."""
+        self._require_outside("wait")
+        self._require_own(variable, "wait")
+        self._scheduler.wait_for_writes(variable, Deadline(timeout))
+
+    def wait_all(self, timeout: float | None = None) -> None:
+        """Wait for the operations pushed so far, and those they push. Raises the oldest new failure."""
+        self._require_outside("wait_all")
+        self._scheduler.wait_for_all(Deadline(timeout))
+
+    def close(self, timeout: float | None = None) -> None:
+        """Refuse new work, finish what is queued, stop the workers, and raise what no wait has raised."""
+        errors = self._shut_down(timeout)
+        if errors:
+            raise _annotated(errors[0], errors[1:])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            self.close()
+        elif not isinstance(error, KeyboardInterrupt):
+            _annotated(error, self._shut_down(None))
+        elif os.getpid() == self._process:
+            self._scheduler.refuse_pushes()
+
+    def _shut_down(self, timeout: float | None) -> list[BaseException]:
+        if os.getpid() != self._process:
+            return []  # a forked copy has no workers, and its parent does the work
+        self._require_outside("close")
+        return self._scheduler.close(Deadline(timeout))
+
+    def _own_variables(self, variables: Iterable[Variable], argument: str) -> set[Variable]:
+        if not isinstance(variables, Iterable):
+            raise TypeError(f"{argument} must be a list of variables, not {variables!r}")
+        return {self._require_own(variable, argument) for variable in variables}
+
+    def _require_own(self, variable: Variable, user: str) -> Variable:
+        if not isinstance(variable, Variable):
+            raise TypeError(f"{user} takes variables made by engine.variable(), not {variable!r}")
+        if variable.owner is not self._identity:
+            raise ValueError(f"{user} was given a variable of another engine")
+        return variable
+
+    def _require_own_process(self) -> None:
+        if os.getpid() != self._process:
+            raise RuntimeError(
+                f"this engine belongs to process {self._process} and its workers did not survive the fork: "
+                "make a new Engine in this process"
+            )
+
+    def _require_outside(self, method: str) -> None:
+        self._require_own_process()
+        if self._scheduler.running_here() is not None:
+            raise RuntimeError(
+                f"{method} was called from inside an operation of the same engine, where it could wait for "
+                "itself: push the remaining work as another operation instead"
+            )
+
+
+def _annotated(error: BaseException, others: list[BaseException]) -> BaseException:
+    """Only one exception can be raised, so the others travel as its notes."""
+    import traceback
+
+    for other in others:
+        if other is not error:
+            error.add_note("An engine operation also failed:\n" + "".join(traceback.format_exception(other)))
+    return error
