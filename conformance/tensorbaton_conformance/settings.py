@@ -4,15 +4,17 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+_KEYS = ("threshold", "contended-threshold", "thresholds", "aliases", "build")
 
-def settings_file() -> Path | None:
+
+def _settings_file() -> Path | None:
     """The nearest `pyproject.toml`, from the current folder upwards."""
     candidates = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
     return next((path for path in candidates if path.is_file()), None)
 
 
 def load_settings() -> dict[str, Any]:
-    path = settings_file()
+    path = _settings_file()
     if path is None:
         return {}
     try:
@@ -21,4 +23,8 @@ def load_settings() -> dict[str, Any]:
         raise ValueError(f"{path} is not valid TOML: {error}") from None
     if not isinstance(table, dict):
         raise ValueError(f"{path}: tool.tensorbaton must be a table")
+    if unknown := [key for key in table if key not in _KEYS]:  # a misspelt threshold would gate nothing
+        raise ValueError(
+            f"{path}: [tool.tensorbaton] has no key {unknown[0]!r}; its keys are {', '.join(_KEYS)}"
+        )
     return table

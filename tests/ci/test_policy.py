@@ -4,6 +4,7 @@ import pytest
 
 from tensorbaton_ci.policy import Policy
 from tensorbaton_ci.verdicts import Estimate, Verdict
+from tensorbaton_conformance.settings import load_settings
 
 
 def policy(toml):
@@ -57,6 +58,13 @@ def test_a_rename_never_displaces_another_case():
 def test_bad_settings_name_the_cause(toml, cause):
     with pytest.raises(ValueError, match=cause):
         policy(toml)
+
+
+def test_a_misspelt_setting_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "pyproject.toml").write_text('[tool.tensorbaton]\ncontended_threshold = "5%"\n')
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match=r"no key 'contended_threshold'.*contended-threshold"):
+        load_settings()
 
 
 @pytest.mark.parametrize(
