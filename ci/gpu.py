@@ -6,7 +6,6 @@ The exit status is 0 if all is well, 1 if something failed or ran out of time, a
 """
 
 import argparse
-import importlib.util
 import json
 import os
 import platform
@@ -22,11 +21,11 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-FOLDERS = [str(ROOT / name) for name in ("reference", "conformance", "benchmarks")]
-if importlib.util.find_spec("psutil") is None:
-    FOLDERS.append(str(ROOT / "ci" / "gpu_machine"))
-sys.path[:0] = FOLDERS
-os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*FOLDERS, os.environ.get("PYTHONPATH")]))
+sys.path[:0] = [str(ROOT / name) for name in ("reference", "conformance", "benchmarks")]
+sys.path.append(
+    str(ROOT / "ci" / "gpu_machine")
+)  # last, so that an installed package comes before its substitute
+os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
 
 from tensorbaton._deadline import Deadline  # noqa: E402
 from tensorbaton_benchmarks.cases import CASES  # noqa: E402

@@ -77,6 +77,7 @@ def test_memory_is_kept_for_a_reader_and_freed_with_it(cupy):
         send(first, [7])
         with contextlib.suppress(KeyError), first:
             raise KeyError
+        assert len(cupy.cuda.runtime._allocated) == 2
         assert second.reduce()[2].get() == 7
         second.close()
         on_each(groups, lambda group: group.add_segment(0, 1, device="cuda").close())

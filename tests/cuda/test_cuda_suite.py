@@ -19,13 +19,11 @@ CI = Path(__file__).parents[2] / "ci"
 NO_GPU = {**stand_in.environment(), "PYTHONPATH": "", "CUDA_VISIBLE_DEVICES": ""}
 GPU_CHECKS = [check.id for check in load_checks() if check.gpu]
 
-# As on a machine that has pytest and CuPy alone.
+# As on a machine that has pytest and CuPy alone. The substitutes for two more go first on the path.
 BARE = """
 import sys
-for name in "psutil tomlkit hypothesis typer rich threadpoolctl pytest_benchmark xdist jinja2 plotly".split():
+for name in "tomlkit hypothesis typer rich pytest_benchmark xdist jinja2 plotly".split():
     sys.modules[name] = None
-if any(folder.endswith("gpu_machine") for folder in sys.path):
-    del sys.modules["psutil"]
 """
 
 

@@ -52,7 +52,8 @@ def recorded_device(device: str) -> str:
     if on_cpu(device):
         return device
     gpu_named(device)
-    return device if "/libcuda.so" in Path("/proc/self/maps").read_text() else STAND_IN
+    loaded = Path("/proc/self/maps").read_text()
+    return device if "/cupy_backends/" in loaded and "/libcuda.so" in loaded else STAND_IN
 
 
 def device_obstacle(

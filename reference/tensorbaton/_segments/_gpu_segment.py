@@ -14,6 +14,7 @@ import numpy as np
 from .. import _cuda
 from .._cuda.sharing import finish_all_streams, release_unwanted
 from .._deadline import Deadline
+from .._process_tags import process_tag
 from ._board import LATEST, LEFT, Board
 from ._edges import Edges
 from ._gpu_memory import GpuBuffers
@@ -156,7 +157,7 @@ class _Readers:
         ]
         assert isinstance(edges.own.buffers, GpuBuffers)
         edges.own.buffers.block.keep_while(lambda: bool(self._busy(to_leave=True)))
-        self._process = edges.own.buffers.block.gpu.process
+        self._owner = edges.own.buffers.block.deed.owner
         atexit.register(self.wait_at_exit)
 
     def _busy(self, to_leave: bool) -> list[int]:
@@ -176,6 +177,8 @@ class _Readers:
 
     def wait_at_exit(self) -> None:
         """For a program that ends well without closing its group."""
-        if self._process == os.getpid() and not hasattr(sys, "last_value"):
+        if self._owner == process_tag(os.getpid()) and not hasattr(sys, "last_value"):
             self._words[LEFT] = 1
+            # A rank in this process will read no more.
+            self._readers = [reader for reader in self._readers if reader[-1].owner != self._owner]
             self.wait(Deadline(self._timeout), to_leave=False)
