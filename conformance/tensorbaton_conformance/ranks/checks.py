@@ -8,17 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..harness import results
 from ..harness.options import Options
 from ..harness.registry import Check
-from ..harness.results import Status, Verdict
+from ..harness.results import Outcome, Status, Verdict
 from ..harness.supervisor import FULL_RUN_FACTOR, remove_files
 from ..harness.trial import Trial
 from . import launcher
 from .crew import CannotStart, Crew
 from .crews import Crews
 from .rank import Abandoned, Rank
-from .run import Limits, Outcome
+from .run import Account, Limits
 from .starting import ForkedCrew
 
 # MPI's ranks spin while they wait, and each is a new interpreter, so more of them are left to a full run.
@@ -94,7 +93,7 @@ class _PeerJob:
             peer.leave(error)
             raise
         except Exception as error:
-            rank.post(results.Outcome.of(error, peer.expected or "no error"), failed=True)
+            rank.post(Outcome.of(error, peer.expected or "no error"), failed=True)
             peer.leave(error)
             return None
         return value
@@ -108,7 +107,7 @@ def run_rank_check(check: Check, trial: Trial) -> None:
             raise Verdict(outcome)
 
 
-def run_on_forks(function: RankFunction, size: int, trial: Trial, deadline: float) -> results.Outcome:
+def run_on_forks(function: RankFunction, size: int, trial: Trial, deadline: float) -> Outcome:
     """Like `run_on_ranks`, over shared memory on forks of this process.
 
     An implementation that does not survive a fork has not been imported here, so each rank imports it.
@@ -120,7 +119,7 @@ def run_on_forks(function: RankFunction, size: int, trial: Trial, deadline: floa
         crew.kill()
 
 
-def run_on_crews(check: Check, options: Options, transport: str, crews: Crews) -> results.Outcome:
+def run_on_crews(check: Check, options: Options, transport: str, crews: Crews) -> Outcome:
     """On the ranks that mpirun gave, or else on MPI ranks that serve one check after another."""
     if crews.given:
         most, reason = crews.given.size, f"mpirun started {crews.given.size}"
@@ -129,7 +128,7 @@ def run_on_crews(check: Check, options: Options, transport: str, crews: Crews) -
         reason = "only a full run starts so many through MPI"
     sizes = [size for size in check.ranks if size <= most]
     if not sizes:
-        return results.Outcome(Status.NOT_RUN, seen=f"it needs {min(check.ranks)} ranks, and {reason}")
+        return Outcome(Status.NOT_RUN, seen=f"it needs {min(check.ranks)} ranks, and {reason}")
     for size in sizes:
         outcome = run_on_ranks(
             check.id,
@@ -157,22 +156,20 @@ def run_on_ranks(
     deadline: float,
     mpi: bool = False,
     among: int = 0,
-) -> results.Outcome:
+) -> Outcome:
     """Runs `function(trial, peer)`, which must pickle, on `size` ranks. The outcome's value lists their results.
 
     The ranks have a communicator if `mpi` is set or is the transport. They are the first of `among` ranks, so
     that jobs of several sizes can share one start.
     """
     if crews.given and size > crews.given.size:
-        return results.Outcome(
-            Status.NOT_RUN, seen=f"it needs {size} ranks, and mpirun started {crews.given.size}"
-        )
+        return Outcome(Status.NOT_RUN, seen=f"it needs {size} ranks, and mpirun started {crews.given.size}")
     try:
         crew = crews.get(max(size, among), mpi or transport == "mpi")
     except launcher.NoMpi as error:
-        return results.Outcome(Status.NOT_RUN, seen=f"it needs MPI: {error}")
+        return Outcome(Status.NOT_RUN, seen=f"it needs MPI: {error}")
     except (launcher.WrongLauncher, CannotStart) as error:
-        return results.Outcome(Status.FAILED, "the ranks to start", str(error))
+        return Outcome(Status.FAILED, "the ranks to start", str(error))
     trial = Trial(options, id, Path(tempfile.mkdtemp(prefix="tb-check-")))
     outcome = None
     try:
@@ -191,20 +188,18 @@ def _limits(deadline: float, trial: Trial, crew: Crew) -> Limits:
     return Limits(whole, 1.5 * trial.patience, _DOZE_SECONDS * patience, grace)
 
 
-def _judge(ran: Outcome) -> results.Outcome:
+def _judge(ran: Account) -> Outcome:
     """The first rank to go wrong gives the verdict; what the others saw is evidence."""
     size = len(ran.endings)
-    verdicts = {
-        each.rank: post for each in ran.endings for post in each.posts if isinstance(post, results.Outcome)
-    }
+    verdicts = {each.rank: post for each in ran.endings for post in each.posts if isinstance(post, Outcome)}
     troubled = ran.having("died", "raised", "stuck")
     # A death is a cause, even if a rank that noticed it was quicker to speak.
     culprits = [each.rank for each in ran.having("died")] + ran.failed + [each.rank for each in troubled]
     if not culprits:
         if stranded := ran.having("abandoned"):
             seen = f"rank {stranded[0].rank} of {size} waited for ranks that had gone another way"
-            return results.Outcome(Status.FAILED, "the ranks to keep in step", seen)
-        return results.Outcome(Status.PASSED, value=[each.value for each in ran.endings])
+            return Outcome(Status.FAILED, "the ranks to keep in step", seen)
+        return Outcome(Status.PASSED, value=[each.value for each in ran.endings])
     first = ran.endings[culprits[0]]
     if first.rank in verdicts and first.state != "died":
         verdict = verdicts.pop(first.rank)
@@ -215,6 +210,6 @@ def _judge(ran: Outcome) -> results.Outcome:
         status = {"died": Status.CRASHED, "stuck": Status.TIMEOUT}.get(first.state, Status.FAILED)
         doing = next((post for post in reversed(first.posts) if isinstance(post, str)), "")
         headline = first.text.partition("\n")[0]
-        verdict = results.Outcome(status, doing or "the check to finish", f"with {size} ranks, {headline}")
+        verdict = Outcome(status, doing or "the check to finish", f"with {size} ranks, {headline}")
     others = [f"rank {rank} then saw: {other.seen}" for rank, other in verdicts.items()]
     return replace(verdict, evidence="\n".join([verdict.evidence, *others, ran.trouble()]).strip())

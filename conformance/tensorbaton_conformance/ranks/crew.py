@@ -5,14 +5,15 @@ import secrets
 import selectors
 import signal
 import socket
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from tensorbaton._deadline import Deadline
+
 from . import launcher, wire
 from .member import Member, readable, stacks_of
-from .rank import Job
-from .run import Limits, Outcome, Run
+from .rank import RankJob
+from .run import Account, Limits, Run
 from .wire import Channel
 
 START_SECONDS = 120.0
@@ -33,7 +34,7 @@ class Crew:
 
     def admit(self, door: wire.Door, has_ended: Callable[[], bool]) -> None:
         links: dict[int, dict[Channel, socket.socket]] = {rank: {} for rank in range(self.size)}
-        end = time.monotonic() + START_SECONDS
+        deadline = Deadline(START_SECONDS)
         try:
             while links:
                 if readable(door.socket, 0.05):
@@ -44,7 +45,7 @@ class Crew:
                             self.members.append(Member(rank, links.pop(rank)))
                 elif has_ended():
                     raise CannotStart("the ranks ended while they were starting")
-                elif time.monotonic() > end:
+                elif deadline.expired():
                     raise CannotStart(f"ranks {sorted(links)} did not start within {START_SECONDS:g} s")
         except (EOFError, OSError) as error:
             raise CannotStart("a rank ended while it was starting") from error
@@ -55,15 +56,15 @@ class Crew:
                     link.close()
         self.members.sort(key=lambda member: member.rank)
 
-    def run(self, job: Job | None, size: int, limits: Limits) -> Outcome:
+    def run(self, job: RankJob | None, size: int, limits: Limits) -> Account:
         """Runs `job` on the first `size` ranks. Forked ranks have inherited theirs."""
         pickled = pickle.dumps(job)
         self.usable = False
         with selectors.EpollSelector() as selector:
-            run = Run(self.members[:size], self.how_it_died, selector)
-            outcome = run.to_the_end(("run", pickled, size, f"ranks-{secrets.token_hex(8)}"), limits)
-        self.usable = not outcome.having("stuck", "died")
-        return outcome
+            run = Run(self.members[:size], self.how_it_died, selector, limits)
+            account = run.to_the_end(("run", pickled, size, f"ranks-{secrets.token_hex(8)}"))
+        self.usable = not account.having("stuck", "died")
+        return account
 
     def how_it_died(self, member: Member) -> str:
         return "died"
@@ -85,8 +86,8 @@ class Crew:
         """Lets the ranks shut down. Says what went wrong, if they do not."""
         for member in self.members:
             member.tell(("finish", status))
-        end = time.monotonic() + within
-        late = [member for member in self.members if not member.gone(end - time.monotonic())]
+        deadline = Deadline(within)
+        late = [member for member in self.members if not member.gone(deadline.remaining())]
         stacks = stacks_of(late)
         return "\n\n".join(
             f"rank {member.rank} did not shut down within {within:g} s:\n{stacks[member.rank]}"

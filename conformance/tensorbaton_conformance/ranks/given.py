@@ -14,9 +14,9 @@ import pytest
 from . import launcher, wire
 from .crew import SHUTDOWN_SECONDS, CannotStart, Crew
 from .member import Member
-from .rank import Job, Server, start_mpi
+from .rank import RankJob, Server, start_mpi
 from .rank_session import RankSession, exit_now, finalize_mpi
-from .run import Limits, Outcome
+from .run import Account, Limits
 from .starting import fork
 
 _RANK_ZERO_GONE = signal.SIGRTMIN + 8
@@ -118,7 +118,7 @@ class GivenCrew(Crew):
         if benchmarks := getattr(self._session.config, "_benchmarksession", None):
             benchmarks.benchmarks.clear()
 
-    def run(self, job: Job | None, size: int, limits: Limits) -> Outcome:
+    def run(self, job: RankJob | None, size: int, limits: Limits) -> Account:
         self._interruptible = False
         return super().run(job, size, limits)
 

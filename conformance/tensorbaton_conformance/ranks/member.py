@@ -4,9 +4,10 @@ import contextlib
 import os
 import select
 import socket
-import time
 from pathlib import Path
 from typing import Any
+
+from tensorbaton._deadline import Deadline
 
 from . import launcher, wire
 from .wire import Channel
@@ -28,7 +29,7 @@ class Member:
         with contextlib.suppress(OSError):  # the lifeline reports a rank that is gone
             self.control.send(message)
 
-    def gone(self, within: float = 0) -> bool:
+    def gone(self, within: float | None = 0) -> bool:
         return readable(self.lifeline, within)
 
     def mpi_files(self) -> set[str]:
@@ -55,7 +56,7 @@ class Member:
         self._dump += part
         return bool(part)
 
-    def read_stacks(self, within: float) -> str:
+    def read_stacks(self, within: float | None) -> str:
         # A signal handler cannot say when it is done, so a pause ends the text.
         while readable(self.stacks, within) and self.take_stacks():
             within = 0.2
@@ -72,10 +73,10 @@ class Member:
         return f"\nIts output:\n{output}" if output.strip() else ""
 
 
-def readable(link: socket.socket, within: float) -> bool:
+def readable(link: socket.socket, within: float | None) -> bool:
     poller = select.poll()
     poller.register(link, select.POLLIN)
-    return bool(poller.poll(max(within, 0) * 1000))
+    return bool(poller.poll(None if within is None else within * 1000))
 
 
 def _own_frames(stacks: str) -> str:
@@ -93,5 +94,5 @@ def stacks_of(members: list[Member]) -> dict[int, str]:
     for member in members:
         with contextlib.suppress(OSError):
             member.stacks.send(b"?")
-    end = time.monotonic() + 5
-    return {each.rank: each.read_stacks(end - time.monotonic()) + each.read_output() for each in members}
+    deadline = Deadline(5)
+    return {each.rank: each.read_stacks(deadline.remaining()) + each.read_output() for each in members}

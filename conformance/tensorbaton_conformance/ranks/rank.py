@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from tensorbaton._deadline import Deadline
+
 from . import launcher, wire
 
 if TYPE_CHECKING:
@@ -74,12 +76,12 @@ class Rank:
 
     def happens(self, event: str, within: float = 0) -> bool:
         """Whether the event has been announced, or is within so many seconds."""
-        end = time.monotonic() + within
+        deadline = Deadline(within)
         while True:
             self._control.send(("peek", event))
             if self._control.recv():
                 return True
-            if time.monotonic() >= end:
+            if deadline.expired():
                 return False
             time.sleep(0.005)
 
@@ -101,7 +103,7 @@ class Rank:
         return values
 
 
-Job = Callable[[Rank], Any]
+RankJob = Callable[[Rank], Any]
 
 
 class Server:
@@ -125,7 +127,7 @@ class Server:
             os.close(self._lifeline)
             self._lifeline = -1
 
-    def serve(self, inherited: Job | None = None) -> int:
+    def serve(self, inherited: RankJob | None = None) -> int:
         """Runs jobs until told to finish. Returns the exit status that the reporter asks for."""
         faulthandler.enable(self._stacks)
         self._control.send((os.getpid(), launcher.mpi_files(os.getpid())))

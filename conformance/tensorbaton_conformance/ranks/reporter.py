@@ -106,15 +106,15 @@ class Reporter:
         failed = True
         try:
             began = time.monotonic()
-            outcome = crew.run(job, size, Limits(timeout * config.option.tb_patience))
-            merged = reports.merged_reports(item, outcome, time.monotonic() - began)
-            failed = bool(outcome.failed) or not crew.usable
+            account = crew.run(job, size, Limits(timeout * config.option.tb_patience))
+            merged = reports.merged_reports(item, account, time.monotonic() - began)
+            failed = bool(account.failed) or not crew.usable
         finally:
             if failed:
                 self.crews.discard(crew)
-        reports.repeat_warnings(item, outcome)
-        if outcome.endings[0].value and not any(report.failed for report in merged):
-            timing.record(item, outcome.endings[0].value)
+        reports.repeat_warnings(item, account)
+        if account.endings[0].value and not any(report.failed for report in merged):
+            timing.record(item, account.endings[0].value)
         return merged
 
     def _tear_down(self, item: pytest.Item, nextitem: pytest.Item | None, report: pytest.TestReport) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import pytest
 
-from .run import Outcome
+from .run import Account
 
 _Phase = Literal["setup", "call", "teardown"]
 _Reports = list[tuple[int, pytest.TestReport]]
@@ -29,13 +29,13 @@ def add_failure(report: pytest.TestReport, title: str, text: str) -> None:
         report.longrepr = f"{report.longrepr}\n\n{title}:\n{text}"
 
 
-def merged_reports(item: pytest.Item, outcome: Outcome, seconds: float) -> list[pytest.TestReport]:
+def merged_reports(item: pytest.Item, account: Account, seconds: float) -> list[pytest.TestReport]:
     """Setup, call and teardown. A failed subtest fails the call."""
     config = item.config
     phases: dict[str, _Reports] = {"setup": [], "call": [], "teardown": [], "subtest": []}
-    order = dict.fromkeys([*outcome.failed, *range(len(outcome.endings))])
+    order = dict.fromkeys([*account.failed, *range(len(account.endings))])
     for rank in order:
-        for kind, data in outcome.endings[rank].posts:
+        for kind, data in account.endings[rank].posts:
             if kind == "report":
                 data.update(nodeid=item.nodeid, location=item.location)
                 report = config.hook.pytest_report_from_serializable(config=config, data=data)
@@ -46,7 +46,7 @@ def merged_reports(item: pytest.Item, outcome: Outcome, seconds: float) -> list[
         failed_subtests = [(rank, _as_test(report)) for rank, report in phases["subtest"] if report.failed]
         reports.append(_merge(item, "call", failed_subtests + phases["call"]))
     reports.append(_merge(item, "teardown", phases["teardown"]))
-    _add_trouble(reports, outcome, phases, seconds)
+    _add_trouble(reports, account, phases, seconds)
     return reports
 
 
@@ -105,13 +105,13 @@ def _ranks(ranks: list[int]) -> str:
 
 
 def _add_trouble(
-    reports: list[pytest.TestReport], outcome: Outcome, phases: dict[str, _Reports], seconds: float
+    reports: list[pytest.TestReport], account: Account, phases: dict[str, _Reports], seconds: float
 ) -> None:
     """Puts a hang or a death in the phase that has failed already, or else in the one that it cut short."""
-    troubled = outcome.having("raised", "died", "stuck")
+    troubled = account.having("raised", "died", "stuck")
     if not troubled:
         return
-    if not outcome.having("raised", "died") and any(
+    if not account.having("raised", "died") and any(
         hasattr(one, "wasxfail") and one.skipped for one in reports
     ):
         return  # the others were waiting for the rank that failed as expected
@@ -127,11 +127,11 @@ def _add_trouble(
             reports[1:-1] = []
     skipped = [rank for when in ("setup", "call") for rank, one in phases[when] if one.skipped]
     note = f"\n\n{_ranks(skipped)} skipped the test" if skipped else ""
-    add_failure(report, "the other ranks", outcome.trouble() + note)
+    add_failure(report, "the other ranks", account.trouble() + note)
 
 
-def repeat_warnings(item: pytest.Item, outcome: Outcome) -> None:
-    seen = (data for ending in outcome.endings for kind, data in ending.posts if kind == "warning")
+def repeat_warnings(item: pytest.Item, account: Account) -> None:
+    seen = (data for ending in account.endings for kind, data in ending.posts if kind == "warning")
     for category, text, file, line in dict.fromkeys(seen):
         kind = getattr(builtins, category, UserWarning)
         message = warnings.WarningMessage(kind(text), kind, file, line)

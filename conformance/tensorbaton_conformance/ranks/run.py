@@ -2,15 +2,16 @@
 
 import math
 import selectors
-import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from tensorbaton._deadline import Deadline
+
 from .doze import Doze
 from .member import Member, stacks_of
 
-_LOOK_INTERVAL = 0.25
+_LOOK_INTERVAL = 0.1
 
 State = Literal["running", "done", "raised", "abandoned", "stuck", "died", "stopped"]
 
@@ -27,7 +28,9 @@ class Ending:
 
 
 @dataclass
-class Outcome:
+class Account:
+    """What became of a job on each rank. Checks turn it into a harness result, and tests into pytest reports."""
+
     endings: list[Ending]
     failed: list[int] = field(default_factory=list)  # ranks, in the order in which they failed
 
@@ -56,20 +59,24 @@ class Run:
     """Follows one job: relays what the ranks tell each other, and notices each one's end."""
 
     def __init__(
-        self, members: list[Member], how_it_died: Callable[[Member], str], selector: selectors.BaseSelector
+        self,
+        members: list[Member],
+        how_it_died: Callable[[Member], str],
+        selector: selectors.BaseSelector,
+        limits: Limits,
     ) -> None:
         self._members = members
         self._how_it_died = how_it_died
         self._selector = selector
-        self._outcome = Outcome([Ending(rank) for rank in range(len(members))])
+        self._account = Account([Ending(rank) for rank in range(len(members))])
         self._board: dict[Hashable, Any] = {}
         self._waiting: dict[int, list[Hashable]] = {}
         self._departed: set[int] = set()
-        self._end = self._grace = 0.0
+        self._limits = limits
+        self._deadline = Deadline(limits.timeout)
 
-    def to_the_end(self, order: tuple[Any, ...], limits: Limits) -> Outcome:
-        outcome = self._outcome
-        self._end, self._grace = time.monotonic() + limits.timeout, limits.grace
+    def to_the_end(self, order: tuple[Any, ...]) -> Account:
+        account = self._account
         for member in self._members:
             # epoll lists events in the order they came, which tells the rank that died from those
             # that the launcher killed a moment later.
@@ -77,30 +84,31 @@ class Run:
             self._selector.register(member.control, selectors.EVENT_READ, (self._listen, member))
             self._selector.register(member.stacks, selectors.EVENT_READ, (self._take_stacks, member))
             member.tell(order)
-        hang = self._follow(limits)
-        if outcome.having("died"):
-            for ending in outcome.having("running"):
+        hang = self._follow()
+        if account.having("died"):
+            for ending in account.having("running"):
                 ending.state = "stopped"
-        stuck = [self._members[each.rank] for each in outcome.having("running")]
-        what = f"was still running after rank {outcome.failed[0]} had failed" if outcome.failed else hang
+        stuck = [self._members[each.rank] for each in account.having("running")]
+        what = f"was still running after rank {account.failed[0]} had failed" if account.failed else hang
         for rank, stacks in stacks_of(stuck).items():
-            outcome.endings[rank].state = "stuck"
-            outcome.endings[rank].text = f"rank {rank} {what}\n{stacks}"
-        return outcome
+            account.endings[rank].state = "stuck"
+            account.endings[rank].text = f"rank {rank} {what}\n{stacks}"
+        return account
 
-    def _follow(self, limits: Limits) -> str:
+    def _follow(self) -> str:
         """Returns when the job is over or out of time, with the words for a rank that is still at it."""
-        heard = time.monotonic()
+        limits = self._limits
+        silence = Deadline(limits.silence)
         doze: Doze | None = None
-        while self._outcome.having("running") and (left := self._end - time.monotonic()) > 0:
-            if ready := self._selector.select(min(left, _LOOK_INTERVAL)):
+        while self._account.having("running") and not self._deadline.expired():
+            if ready := self._selector.select(_LOOK_INTERVAL):
                 for key, _ in ready:
                     if key.fileobj in self._selector.get_map():
                         handle, member = key.data
                         handle(member)
                 self._release_waiters()
-                heard, doze = time.monotonic(), None
-            elif time.monotonic() - heard > limits.silence:
+                silence, doze = Deadline(limits.silence), None
+            elif silence.expired():
                 return f"hung: no rank got any further for {limits.silence:g} s"
             elif limits.doze < math.inf and all(member.local for member in self._members):
                 doze = doze or Doze([member.pid for member in self._members])
@@ -109,7 +117,7 @@ class Run:
         return f"timed out: it was still running after {limits.timeout:g} s"
 
     def _listen(self, member: Member) -> None:
-        ending = self._outcome.endings[member.rank]
+        ending = self._account.endings[member.rank]
         try:
             message = member.control.recv()
         except (EOFError, OSError):
@@ -148,18 +156,20 @@ class Run:
         if member.lifeline not in self._selector.get_map():
             return
         self._selector.unregister(member.lifeline)
-        ending = self._outcome.endings[member.rank]
-        if self._outcome.having("died"):
+        ending = self._account.endings[member.rank]
+        if self._account.having("died"):
             ending.state = "stopped"
             return
         ending.state = "died"
         ending.text = f"rank {member.rank} {self._how_it_died(member)}\n{member.read_stacks(0)}"
         self._fail(member.rank)
-        self._end = time.monotonic()
+        self._deadline = Deadline(0)
 
     def _fail(self, rank: int) -> None:
-        self._outcome.failed.append(rank)
-        self._end = min(self._end, time.monotonic() + self._grace)
+        self._account.failed.append(rank)
+        left = self._deadline.remaining()
+        if left is None or left > self._limits.grace:
+            self._deadline = Deadline(self._limits.grace)
 
     def _release_waiters(self) -> None:
         for rank, keys in list(self._waiting.items()):
@@ -168,7 +178,7 @@ class Run:
                 key in self._board or (isinstance(key, tuple) and key[-1] in self._departed) for key in keys
             ):
                 self._members[rank].tell([self._board.get(key) for key in self._waiting.pop(rank)])
-        hopeless = all(each.rank in self._waiting for each in self._outcome.having("running"))
-        if hopeless or self._outcome.failed:
+        hopeless = all(each.rank in self._waiting for each in self._account.having("running"))
+        if hopeless or self._account.failed:
             while self._waiting:
                 self._members[self._waiting.popitem()[0]].tell(None)

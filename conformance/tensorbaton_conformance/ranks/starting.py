@@ -17,7 +17,7 @@ import psutil
 from . import launcher, wire
 from .crew import SHUTDOWN_SECONDS, CannotStart, Crew
 from .member import Member
-from .rank import Job, Server
+from .rank import RankJob, Server
 
 ORDERS_VARIABLE = "TENSORBATON_RANK_ORDERS"  # not an argument, which other users could read
 _PYTHON = (sys.executable, "-P", "-m", f"{__package__}.worker")
@@ -30,7 +30,7 @@ def _ending(code: int) -> str:
 class ForkedCrew(Crew):
     """Copies of this process, good for the one job that they inherit."""
 
-    def __init__(self, size: int, job: Job) -> None:
+    def __init__(self, size: int, job: RankJob) -> None:
         super().__init__(size)
         self._processes: list[psutil.Process] = []
         door = wire.Door(one_host=True)
