@@ -36,6 +36,12 @@ def test_equal_runs_pass(compare):
     assert "Warning" not in output
 
 
+def test_a_table_never_replaces_a_run(compare, tmp_path):
+    status, output = compare(BASELINE, BASELINE, "--junit", "old.json")
+    assert (status, "old.json is an input" in output) == (2, True)
+    assert "benchmarks" in (tmp_path / "old.json").read_text()
+
+
 def test_a_slowdown_fails_and_shows_its_interval(compare):
     status, output = compare(BASELINE, [timing("test_a", 1.5e-3), timing("test_b", 1e-3)])
     assert status == 1

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -35,3 +36,10 @@ def as_pytest_options(**options: object) -> list[str]:
             if value is not None and value is not False:
                 arguments.append(f"--tb-{name.replace('_', '-')}" + ("" if value is True else f"={value}"))
     return arguments
+
+
+def spare_inputs(inputs: Iterable[Path], outputs: Iterable[Path | None]) -> None:
+    sources = {path.resolve() for path in inputs}
+    for path in outputs:
+        if path and path.resolve() in sources:
+            raise ValueError(f"{path} is an input, and would be overwritten")

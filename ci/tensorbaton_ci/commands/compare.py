@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from ._options import spare_inputs
+
 
 class OtherMachine(StrEnum):
     WARN = "warn"
@@ -32,6 +34,7 @@ def compare(
     from tensorbaton_ci.stored_comparison import compare_runs, machine_difference, read_timings
     from tensorbaton_conformance.settings import load_settings
 
+    spare_inputs([old, new], [markdown, junit])
     before, after = read_timings(old), read_timings(new)
     if other_machine is OtherMachine.FAIL and before.machine != after.machine:
         raise ValueError(machine_difference(before, after))

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ._options import spare_inputs
+
 
 def export(
     paths: Annotated[
@@ -35,9 +37,7 @@ def export(
         raise ValueError(
             "name an output: --junit, --markdown, --github-benchmark, --bencher-v0 or --bencher-v1"
         )
-    for path, _ in wanted:
-        if path.resolve() in {source.resolve() for source in paths}:
-            raise ValueError(f"{path} is an input, and would be overwritten")
+    spare_inputs(paths, (path for path, _ in wanted))
     overview = read_overview(paths)
     for path, text in [(path, render(overview)) for path, render in wanted]:
         write_atomically(path, text)
