@@ -17,7 +17,7 @@ SWALLOWS_ERRORS = """
         with contextlib.suppress(BaseException), correct(prefix):
             yield
 """
-SWALLOWED = "scopes.exceptions-pass-through"
+SWALLOWED = "scopes.enter-and-leave"
 
 
 def check(folder, *arguments):
