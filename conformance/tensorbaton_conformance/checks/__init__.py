@@ -1,5 +1,7 @@
 """The checks, one package per contract. This module holds all that they need from the harness."""
 
+from tensorbaton._deadline import Deadline
+
 from ..harness.calls import Call
 from ..harness.expectations import expect, expect_close, expect_equal, expect_raises, shown
 from ..harness.processes import Link, Process
@@ -11,6 +13,7 @@ __all__ = [
     "SHARED_MEMORY",
     "Call",
     "Crash",
+    "Deadline",
     "Hang",
     "Link",
     "NotRun",

@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from tensorbaton._deadline import Deadline
-
-from .. import Trial
+from .. import Deadline, Trial
 from .._preemption import Action, points_of, stopped_at
 from ._subject import Subject, under
 

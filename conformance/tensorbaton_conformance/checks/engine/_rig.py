@@ -7,11 +7,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from tensorbaton._deadline import Deadline
-
 from ...contracts.engine import Engine
 from ...models.engine import Access
-from .. import Call, Trial, expect
+from .. import Call, Deadline, Trial, expect
 
 WORKERS = 4
 

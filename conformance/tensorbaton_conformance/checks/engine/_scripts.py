@@ -10,12 +10,10 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from tensorbaton._deadline import Deadline
-
 from ...contracts.engine import Engine
 from ...harness.activity import thread_stacks
 from ...models.engine import Access
-from .. import Call, Hang, Trial, Violation
+from .. import Call, Deadline, Hang, Trial, Violation
 from .._overtaking import settle
 from ._rig import Rig
 

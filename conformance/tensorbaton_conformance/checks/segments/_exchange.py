@@ -3,7 +3,6 @@
 import inspect
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from ...harness.results import Outcome, Status
 from ...models.segments import Edges, edges_of, mixing_matrix
 from ...ranks.checks import Peer
-from .. import Trial, Verdict, Violation, expect, expect_equal, shown
+from .. import Deadline, Trial, Verdict, Violation, expect, expect_equal, shown
 
 # Long arrays repeat with this period, so that every rank can work out the answer cheaply. It is a prime,
 # so a block that is misplaced by any round number of elements still shows.
@@ -196,14 +195,9 @@ def agreed_rounds(
     trial: Trial, peer: Peer, quick: int, full: int, seconds: float, batch: int = 4
 ) -> Iterator[int]:
     """The same rounds on all ranks. A quick run stops early on a slow implementation."""
-    began = time.monotonic()
+    enough = Deadline(seconds)
     for turn in range(full if trial.full else quick):
-        if (
-            turn
-            and turn % batch == 0
-            and not trial.full
-            and any(peer.gather(time.monotonic() - began > seconds))
-        ):
+        if turn and turn % batch == 0 and not trial.full and any(peer.gather(enough.expired())):
             return
         yield turn
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...ranks.checks import Peer
-from .. import NotRun, Trial, Violation, check, expect, expect_raises, shown
+from .. import Deadline, NotRun, Trial, Violation, check, expect, expect_raises, shown
 from ._exchange import A_WHILE, Exchange, abandon, raised, require
 from .unsynchronised import Versions
 
@@ -89,12 +89,12 @@ def _end_in_time(peer: Peer, action: Callable[[], object], what: str) -> None:
 
 
 def _patiently(trial: Trial, action: Callable[[], Any], late: Callable[[], None] = lambda: None) -> Any:
-    end = time.monotonic() + trial.patience / 2
+    deadline = Deadline(trial.patience / 2)
     while True:
         try:
             return action()
         except TimeoutError:
-            if time.monotonic() > end:
+            if deadline.expired():
                 raise
             late()
 

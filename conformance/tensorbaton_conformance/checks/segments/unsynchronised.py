@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ...models.segments import edges_from, edges_of
 from ...ranks.checks import Peer
-from .. import Hang, Trial, Violation, check, expect, expect_equal
+from .. import Deadline, Hang, Trial, Violation, check, expect, expect_equal
 from ._exchange import A_WHILE, Exchange, dawdling, expect_array, unpacked
 
 _NEEDS = ["unsynchronised"]
@@ -78,13 +78,11 @@ class Versions:
 
     def reduce_until(self, wanted: dict[int, int]) -> None:
         """Delivery may take a while."""
-        expected, end = (
-            f"these versions to arrive, by sender: {wanted}",
-            time.monotonic() + self._trial.patience / 2,
-        )
+        expected = f"these versions to arrive, by sender: {wanted}"
+        deadline = Deadline(self._trial.patience / 2)
         with self._peer.expecting(expected):
             while any(self.used[rank] < version for rank, version in wanted.items()):
-                if time.monotonic() > end:
+                if deadline.expired():
                     raise Hang(expected, f"the last to arrive were {self.used}")
                 if not self.reduce():
                     time.sleep(0.002)
@@ -138,8 +136,8 @@ def reduces_what_arrived(trial: Trial, peer: Peer) -> None:
 
 
 def _first_arrival(trial: Trial, exchange: Exchange) -> Any:
-    end = time.monotonic() + trial.patience / 2
-    while not unpacked(result := exchange.segment.reduce())[0] and time.monotonic() < end:
+    deadline = Deadline(trial.patience / 2)
+    while not unpacked(result := exchange.segment.reduce())[0] and not deadline.expired():
         time.sleep(0.002)
     return result
 

@@ -10,11 +10,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
-from tensorbaton._deadline import Deadline
-
 from ...histories import Raised
 from ...models.staging import REFUSED, TIMED_OUT, Outcomes, StagingModel, State
-from .. import Call, NotRun, Trial, Violation, check
+from .. import Call, Deadline, NotRun, Trial, Violation, check
 from ._maps import WordMap, spelled
 
 # A name, a key or None, the components it concerns, and the size of each that it puts.

@@ -15,9 +15,7 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from tensorbaton._deadline import Deadline
-
-from .. import SHARED_MEMORY, Link, Trial, Verdict, Violation, expect, expect_equal, shown
+from .. import SHARED_MEMORY, Deadline, Link, Trial, Verdict, Violation, expect, expect_equal, shown
 
 DTYPES = (
     *("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),

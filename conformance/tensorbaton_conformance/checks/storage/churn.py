@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbaton._deadline import Deadline
-
-from .. import Link, Trial, check, expect, expect_equal
+from .. import Deadline, Link, Trial, check, expect, expect_equal
 from ._private_folder import use_private_folder
 from ._steps import (
     attempt,
