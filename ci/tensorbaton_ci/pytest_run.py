@@ -66,12 +66,10 @@ def run_pytest(
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
-    for end, seconds in (
-        (lambda: None, 2),
-        (lambda: process.send_signal(signal.SIGINT), 30),
-        (process.kill, 30),
-    ):
-        end()
+    """Ctrl-C at a terminal has reached it already, so it first gets a moment to end by itself."""
+    for number, seconds in ((None, 2), (signal.SIGINT, 30), (signal.SIGKILL, 30)):
+        if number:
+            process.send_signal(number)
         try:
             process.wait(seconds)
             return
