@@ -34,13 +34,15 @@ def run_pytest(
     ours, theirs = os.pipe()
     command = [sys.executable, "-P", "-m", "pytest", "-c", str(Path(__file__).with_name("pytest.ini"))]
     command += ["--rootdir=.", f"--tb-events={theirs}", package, *arguments, *users_arguments]
+    # Started from a test, this run is still not that test's xdist worker.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_XDIST_")}
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
         open(ours) as events,
         nullcontext(lambda *_: None) if users_arguments else progress(title) as report,
     ):
         shown = None if users_arguments else log
-        process = subprocess.Popen(command, pass_fds=[theirs], stdout=shown, stderr=shown)
+        process = subprocess.Popen(command, pass_fds=[theirs], stdout=shown, stderr=shown, env=environment)
         os.close(theirs)
         # pytest is left to clear up after its checks, whichever of us was told to stop.
         stop = signal.signal(signal.SIGTERM, signal.default_int_handler)

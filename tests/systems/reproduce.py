@@ -1,4 +1,4 @@
-"""Run the stand-alone reproductions of one system's defects: `python reproduce.py SYSTEM`. Each must show its defect."""
+"""Run one system's stand-alone reproductions: `python reproduce.py SYSTEM`. Each must show its defect."""
 
 import subprocess
 import sys

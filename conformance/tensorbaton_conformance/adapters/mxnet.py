@@ -6,7 +6,9 @@ import itertools
 import os
 from collections.abc import Callable, Iterable
 from typing import Any, Self
+from unittest import mock
 
+import numpy
 from numpy.typing import NDArray
 
 # Read once, when the library loads. Its default of one worker would never overlap two operations, and a
@@ -14,8 +16,15 @@ from numpy.typing import NDArray
 os.environ.setdefault("MXNET_CPU_WORKER_NTHREADS", "4")
 os.environ.setdefault("MXNET_MP_WORKER_NTHREADS", os.environ["MXNET_CPU_WORKER_NTHREADS"])
 
-import mxnet
-from mxnet.base import _LIB, c_handle_array, c_str_array, check_call
+# `mxnet.numpy`, which is not used here, re-exports names that NumPy has since removed. Lending it placeholders
+# lets MXNet be timed beside an implementation that runs on a current NumPy and its BLAS.
+_REMOVED = """Inf NAN NINF NZERO NaN PINF PZERO alltrue bool in1d mirr msort npv pmt ppmt product pv rate round_
+sometrue trapz"""
+with mock.patch.dict(
+    vars(numpy), {name: lambda: None for name in _REMOVED.split() if name not in vars(numpy)}
+):
+    import mxnet
+    from mxnet.base import _LIB, c_handle_array, c_str_array, check_call
 
 __version__ = mxnet.__version__
 CAPABILITIES = {"cached_op.static", "cached_op.clone", "engine.overlap", "engine.clean_exit"}

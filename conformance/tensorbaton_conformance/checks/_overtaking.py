@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..harness.activity import sleep_mark
+from ..harness.preemption import Action, Point, traced
 from . import Trial
-from ._preemption import Action, Point, traced
 
 _BATCH = 16
 

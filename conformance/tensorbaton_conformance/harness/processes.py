@@ -142,8 +142,19 @@ class Process(Link):
         return [self.connection] if self.exit_code is not None else [self.connection, self.exit_signal]
 
     def _ending(self) -> str:
-        code = self.wait()
-        return f"exited with status {code}" if code >= 0 else f"died of {signal.Signals(-code).name}"
+        return ending(self.wait())
+
+
+def ending(code: int) -> str:
+    return f"exited with status {code}" if code >= 0 else f"died of {signal.Signals(-code).name}"
+
+
+def fork() -> int:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # about threads; BLAS keeps idle ones
+        return os.fork()
 
 
 def _pidfd_open(pid: int) -> int:
@@ -157,12 +168,7 @@ def _pidfd_open(pid: int) -> int:
 def _fork(
     ours: Connection, theirs: Connection, function: Callable[..., Any], arguments: tuple[object, ...]
 ) -> int:
-    sys.stdout.flush()
-    sys.stderr.flush()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # about threads; BLAS keeps idle ones
-        pid = os.fork()
-    if pid:
+    if pid := fork():
         return pid
     try:
         ours.close()

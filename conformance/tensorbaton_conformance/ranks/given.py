@@ -11,13 +11,13 @@ from typing import Any, NoReturn
 
 import pytest
 
+from ..harness.processes import fork
 from . import launcher, wire
 from .crew import SHUTDOWN_SECONDS, CannotStart, Crew
 from .member import Member
 from .rank import RankJob, Server, start_mpi
 from .rank_session import RankSession, exit_now, finalize_mpi
 from .run import Account, Limits
-from .starting import fork
 
 _RANK_ZERO_GONE = signal.SIGRTMIN + 8
 

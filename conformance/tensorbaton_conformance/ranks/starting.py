@@ -4,16 +4,15 @@ import contextlib
 import dataclasses
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import psutil
 
+from ..harness.processes import ending, fork
 from . import launcher, wire
 from .crew import SHUTDOWN_SECONDS, CannotStart, Crew
 from .member import Member
@@ -24,7 +23,7 @@ _PYTHON = (sys.executable, "-P", "-m", f"{__package__}.worker")
 
 
 def _ending(code: int) -> str:
-    return f"died: it exited with status {code}" if code >= 0 else f"died of {signal.Signals(-code).name}"
+    return ending(code) if code < 0 else f"died: it {ending(code)}"
 
 
 class ForkedCrew(Crew):
@@ -57,14 +56,6 @@ class ForkedCrew(Crew):
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
                 process.wait()
-
-
-def fork() -> int:
-    sys.stdout.flush()
-    sys.stderr.flush()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # about threads; BLAS keeps idle ones
-        return os.fork()
 
 
 @dataclass(frozen=True)

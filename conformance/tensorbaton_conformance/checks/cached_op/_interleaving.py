@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+from ...harness.preemption import Action, points_of, stopped_at
 from .. import Deadline, Trial
-from .._preemption import Action, points_of, stopped_at
 from ._subject import Subject, under
 
 

@@ -3,8 +3,8 @@
 import gc
 from functools import partial
 
+from ...harness.preemption import Action
 from .. import Trial, check
-from .._preemption import Action
 from ._interleaving import interleave, runs_compiled
 from ._subject import Flags, Subject, call_together, flag_settings, raced_rounds, under
 

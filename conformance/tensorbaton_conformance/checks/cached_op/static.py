@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from ...harness.preemption import Action, Point, points_of, stopped_at
 from .. import Trial, check
-from .._preemption import Action, Point, points_of, stopped_at
 from ._subject import STATIC_ALLOC, STATIC_SHAPE, Flags, Subject, under
 
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, NamedTuple
 
-from . import Trial
+from .trial import Trial
 
 Action = Callable[[], object]
 
