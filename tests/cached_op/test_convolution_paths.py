@@ -7,7 +7,7 @@ import pytest
 
 import tensorbaton as tb
 from cached_op.small_graphs import assert_close, normal, one_node, run_node
-from tensorbaton._cached_op import tuning
+from tensorbaton._cached_op import blas, tuning
 
 
 def by_definition(x, weight, bias, stride, pad, dilate, num_group=1):
@@ -36,8 +36,13 @@ def random_geometry(rng):
     return x, weight, geometry | {"num_group": groups}
 
 
-@pytest.fixture(params=["whole", "in bands"])
+@pytest.fixture(params=["whole", "in bands", "in panels"])
 def _bands(request, monkeypatch):
+    monkeypatch.setattr(blas, "skips_packing", lambda: request.param == "in panels")
+    if request.param == "in panels":
+        monkeypatch.setattr(tuning, "PANEL_COLUMNS", 1)
+        monkeypatch.setattr(tuning, "suits_panels", lambda inner, columns: True)
+        monkeypatch.setattr(tuning, "strip_rows", lambda inner: 4)
     if request.param == "in bands":
         for name in ("PATCH_BAND_BYTES", "PATCH_BAND_ROWS", "WINOGRAD_BAND_BYTES", "WINOGRAD_BAND_TILES"):
             monkeypatch.setattr(tuning, name, 7)
@@ -101,3 +106,13 @@ def test_deconvolution_to_a_target_shape():
     x, weight = np.array([[[1.0, 10, 100]]]), np.array([[[1.0, 2, 3]]])
     (got,) = run_node("Deconvolution", x, weight, kernel=(3,), stride=(2,), num_filter=1, target_shape=(6,))
     assert got.tolist() == [[[2, 13, 20, 130, 200, 300]]]
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(1, 1), (3, 1), (3, 2)])
+def test_panels_at_their_real_size_on_any_blas(kernel, stride, monkeypatch):
+    monkeypatch.setattr(blas, "skips_packing", lambda: True)
+    x, weight, bias = normal(2, 64, 23, 29), normal(192, 64, kernel, kernel), normal(192)
+    geometry = {"stride": (stride, stride), "pad": (kernel // 2,) * 2, "dilate": (1, 1)}
+    graph = one_node("Convolution", kernel=(kernel, kernel), num_filter=192, **geometry)
+    (got,) = tb.CachedOp(graph, {"op_weight": weight, "op_bias": bias})(data=x)
+    assert_close(got, by_definition(x, weight, bias, **geometry))

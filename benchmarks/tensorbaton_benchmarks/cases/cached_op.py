@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensorbaton_conformance import networks
-from tensorbaton_conformance.checks import expect, expect_close
+from tensorbaton_conformance.checks import Link, Trial, expect, expect_close
 from tensorbaton_conformance.harness.devices import on_cpu
 
 from ..case import Bench, Case, Rival, Workload, through, varied
@@ -22,6 +22,7 @@ _FLAGS = {
     "static_shape": {"static_alloc": True, "static_shape": True},
 }
 _IMAGES = 2
+_CALLS = 3
 _SGEMM_SIDE = 768
 
 
@@ -90,7 +91,7 @@ def _callers(bench: Bench, threads: int, flags: str = "none", blas: str = "one")
     """That many threads call one ResNet-18; the time is per image."""
     model = model_of(bench, "resnet-18")
     op = bench.impl.CachedOp(*model.paths, **_FLAGS[flags])
-    calls = 3 if threads <= 2 else 1
+    calls = _CALLS if threads <= 2 else 1
 
     def caller(number: int) -> list[list[networks.Array]]:
         return [op(data=model.images[number % _IMAGES]) for _ in range(calls)]
@@ -103,6 +104,35 @@ def _callers(bench: Bench, threads: int, flags: str = "none", blas: str = "one")
     functions = [functools.partial(caller, number) for number in range(threads)]
     with _blas_threads(bench, 1 if blas == "one" else None), side_by_side(functions) as step:
         yield Workload(step, verify, operations=threads * calls)
+
+
+def _serve_calls(trial: Trial, link: Link, bench: Bench, flags: str) -> None:
+    model = model_of(bench, "resnet-18")
+    op = bench.impl.CachedOp(*model.paths, **_FLAGS[flags])
+    with _blas_threads(bench, 1):
+        while calls := link.receive():
+            link.send([op(data=model.images[0]) for _ in range(calls)])
+
+
+@contextmanager
+def _processes(bench: Bench, threads: int, flags: str) -> Iterator[Workload]:
+    """Callers that share nothing show how far the machine scales: its cores may share their arithmetic units."""
+    model = model_of(bench, "resnet-18")
+    callers = [bench.trial.process(_serve_calls, bench, flags, fresh=True) for _ in range(threads)]
+
+    def step() -> list[list[networks.Array]]:
+        for caller in callers:
+            caller.send(_CALLS)
+        return [outputs for caller in callers for outputs in caller.receive("its outputs")]
+
+    def verify(results: list[list[networks.Array]]) -> None:
+        for outputs in results:
+            model.verify(0, outputs)
+
+    yield Workload(step, verify, operations=threads * _CALLS)
+    for caller in callers:
+        caller.send(0)
+        caller.result()
 
 
 def _beside(mxnet_target: float) -> list[Rival]:
@@ -124,7 +154,7 @@ CASES = [
             "cached_op.callers",
             _callers,
             {"threads": 2, "flags": flags},
-            [_ALONE.aiming(1 / 1.8)],
+            [_ALONE.aiming(1 / 1.8), Rival("as many processes", "limit", _processes)],
             needs=["static"] if _FLAGS[flags] else [],
             unit="images",
             contended=True,

@@ -13,8 +13,9 @@ from typing import Any
 
 _PER_THREAD_LAYERS = ("openmp", "intel", "gnu")
 
-# Further callers wait. OpenBLAS has a fixed table of buffers, and ends the process when it is full.
-MAX_CALLERS = max(48, min(128, os.cpu_count() or 1))
+# Further callers wait: they would only evict each other from the caches. And OpenBLAS has a fixed table of
+# buffers, and ends the process when it is full.
+MAX_CALLERS = min(128, max(4, len(os.sched_getaffinity(0))))
 
 _changed = threading.Condition()  # guards the two below, and each change of a limit
 _callers: set[object] = set()
@@ -42,6 +43,12 @@ def single_threaded() -> Iterator[None]:
             _restore(thread_limits)
             if not _callers:
                 _restore(_process_limits)
+
+
+def skips_packing() -> bool:
+    """Whether BLAS has kernels that multiply small matrices where they lie."""
+    kernels = {getattr(library, "architecture", None) for library in _libraries()}
+    return bool(kernels) and kernels <= {"SkylakeX", "Cooperlake", "SapphireRapids"}
 
 
 @functools.cache

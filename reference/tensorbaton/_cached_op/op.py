@@ -72,7 +72,7 @@ class CachedOp:
     def _start(self) -> None:
         """The state that clones do not share. Each change to it is one atomic call, so it needs no lock."""
         self._closed = False
-        self._idle: deque[tuple[Array, Binding | None]] = deque(maxlen=max(4, len(os.sched_getaffinity(0))))
+        self._idle: deque[tuple[Array, Binding | None]] = deque(maxlen=blas.MAX_CALLERS)
         self._own_engines: dict[int, Engine] = {}  # by process, since workers do not survive a fork
 
     @property

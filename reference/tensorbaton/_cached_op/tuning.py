@@ -14,8 +14,15 @@ GPU_PATCH_BAND_BYTES = 256 * 1024 * 1024  # there bands only bound the workspace
 WINOGRAD_BAND_BYTES = 1024 * 1024
 WINOGRAD_BAND_TILES = 196
 
+# On AVX-512, OpenBLAS multiplies without first packing its operands if there are no more multiply-adds than
+# this. Weights kept in narrow panels, times a strip of rows at a time, stay below it.
+UNPACKED_MULTIPLY_ADDS = 10**6
+PANEL_COLUMNS = 64
+MIXED_COLUMNS = 256  # at a time, in Winograd's transforms
+
 PLANS_KEPT = 32  # per op and its clones
-SMALL_WORKSPACE_BYTES = 256 * 1024  # kept bound under every flag: binding would cost more than running
+# Kept bound under every flag: binding holds the GIL, which stalls the other callers.
+SMALL_WORKSPACE_BYTES = 16 * 1024 * 1024
 
 
 def winograd_tile(output: tuple[int, ...], channels: int) -> int | None:
@@ -31,6 +38,14 @@ def winograd_tile(output: tuple[int, ...], channels: int) -> int | None:
         if min(height, width) >= tile and tiles >= fewest:
             return tile
     return None
+
+
+def strip_rows(inner: int) -> int:
+    return UNPACKED_MULTIPLY_ADDS // (inner * PANEL_COLUMNS)
+
+
+def suits_panels(inner: int, columns: int) -> bool:
+    return columns % PANEL_COLUMNS == 0 and strip_rows(inner) >= 12
 
 
 def copies_by_channel(shape: tuple[int, ...]) -> bool:

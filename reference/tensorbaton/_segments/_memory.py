@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._cuda.sharing import Deed
-from .._storage._mapping import Mapping
+from .._storage._mapping import Mapping, ask_for_huge_pages
 from ._plan import Plan
 
 Array: TypeAlias = NDArray[Any]
@@ -78,7 +78,9 @@ class MemoryHandle:
     def reserve(self, start: int, nbytes: int) -> None:
         for done in range(0, nbytes, _STEP_BYTES):
             _require(nbytes - done)
-            os.posix_fallocate(self.descriptor, start + done, min(_STEP_BYTES, nbytes - done))
+            at, step = start + done, min(_STEP_BYTES, nbytes - done)
+            ask_for_huge_pages(self.descriptor, "segment memory", at, at + step)
+            os.posix_fallocate(self.descriptor, at, step)
 
     def map(self) -> Array:
         return np.asarray(Mapping(self.descriptor, "segment memory", os.fstat(self.descriptor).st_size))

@@ -20,7 +20,7 @@ from .._errors import Closed
 from . import _folder, _process
 from ._gpu import GpuMapping, require_gpu_dtype
 from ._layout import Shape, bytes_of, checked_dtype, checked_shape, checked_view
-from ._mapping import Mapping, room_for
+from ._mapping import Mapping, ask_for_huge_pages, room_for
 
 # Closed handles that a multiprocessing queue may still have to send.
 _lingering: "weakref.WeakValueDictionary[int, SharedStorage]" = weakref.WeakValueDictionary()
@@ -247,8 +247,9 @@ def _fill(descriptor: int, path: str, nbytes: int, source: NDArray[Any] | None) 
     if not nbytes:
         return
     with room_for(descriptor, nbytes, path):
+        ask_for_huge_pages(descriptor, path, 0, nbytes)
         if source is not None and source.flags.c_contiguous:
-            # Twice as fast as copying into the mapping, which takes a fault for every page.
+            # Copying into the mapping would take a fault for every page.
             data, written = bytes_of(source), 0
             while written < nbytes:
                 written += os.pwrite(descriptor, data[written:], written)

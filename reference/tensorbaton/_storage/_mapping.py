@@ -14,11 +14,14 @@ from collections.abc import Iterator
 from . import _folder
 
 _MAP_FIXED = 0x10
+_MADV_COLLAPSE = 25
+_HUGE_PAGE = 2 * 1024 * 1024
 _MAP_FAILED = ctypes.c_void_p(-1).value
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
 _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+_libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 _live: "weakref.WeakValueDictionary[int, Mapping]" = weakref.WeakValueDictionary()
 
@@ -34,7 +37,8 @@ class Mapping:
         self.path, self.nbytes, self.holds, self.shared = path, nbytes, holds, shared
         self.status = os.fstat(descriptor)
         self._length = max(nbytes, 1)  # an empty storage needs a mapping too, to carry its lock
-        self._address = self._map(descriptor, None, mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE)
+        hint = _aligned_gap(nbytes) if nbytes >= _HUGE_PAGE else None
+        self._address = self._map(descriptor, hint, mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE)
         self._unmap_when_dropped = True
         self.__array_interface__ = {
             "version": 3,
@@ -66,6 +70,26 @@ class Mapping:
                 if os.path.samestat(os.fstat(unlocked), self.status):
                     self._map(unlocked, self._address, mmap.MAP_SHARED | _MAP_FIXED)
             _folder.reap(self.path)
+
+
+def _aligned_gap(nbytes: int) -> int | None:
+    """Where a mapping could use huge pages. It is only a hint, so another thread may take the place."""
+    length = nbytes + _HUGE_PAGE
+    address: int = _libc.mmap(None, length, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+    if address == _MAP_FAILED:
+        return None
+    _libc.munmap(address, length)
+    return address + -address % _HUGE_PAGE
+
+
+def ask_for_huge_pages(descriptor: int, path: str, start: int, end: int) -> None:
+    """For a stretch of a memory file that nothing has written to. The kernel may decline, and does before 6.1."""
+    start, end = start + -start % _HUGE_PAGE, end - end % _HUGE_PAGE
+    if start < end:
+        for offset in range(start + _HUGE_PAGE - 1, end, _HUGE_PAGE):  # it passes over what is all hole
+            os.pwrite(descriptor, b"\0", offset)
+        mapping = Mapping(descriptor, path, end)
+        _libc.madvise(mapping._address + start, end - start, _MADV_COLLAPSE)
 
 
 def let_go_of_all() -> None:

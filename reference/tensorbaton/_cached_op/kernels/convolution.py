@@ -9,7 +9,7 @@ from .. import tuning
 from ..attributes import Attrs
 from ..backend import FLOAT, Array, Shape
 from ..planner import Planner, is_constant
-from . import expect, winograd
+from . import expect, products, winograd
 from .bands import bands
 
 
@@ -42,7 +42,8 @@ def convolution(plan: Planner, a: Attrs, x: Array, weight: Array, bias: Array | 
     by_tiles = plain_3x3 and is_constant(weight) and not plan.for_gpu  # more steps, for fewer products
     tile = tuning.winograd_tile(out.shape, channels) if by_tiles else None
     if tile:
-        filters = plan.prepared(f"F({tile}, 3)", lambda w: winograd.transform(_by_tap(a, w), tile), weight)
+        tag = f"F({tile}, 3)"
+        filters = products.panels_of(plan, tag, lambda w: winograd.transform(_by_tap(a, w), tile), weight)
         winograd.convolve(plan, image, filters, bias, a.pad, out)
     elif a.num_group == 1 and max(a.kernel) == 1 and max(a.pad) == 0:
         _pointwise(plan, a, image, weight, bias, out)
@@ -87,8 +88,8 @@ def _add_bias(plan: Planner, out: Array, bias: Array | None) -> None:
 
 def _pointwise(plan: Planner, a: Attrs, image: Array, weight: Array, bias: Array | None, out: Array) -> None:
     pixels = plan.reshape(_every(image, (1, *a.stride)), (-1, image.shape[-1]))
-    matrix = plan.prepared("matrix", lambda w: _by_tap(a, w)[0], weight)
-    plan.matmul(pixels, matrix, out.reshape(-1, a.num_filter))
+    matrix = products.panels_of(plan, "matrix", lambda w: _by_tap(a, w)[0], weight)
+    products.multiply(plan, pixels, matrix, out.reshape(-1, a.num_filter))
     _add_bias(plan, out, bias)
 
 
@@ -106,8 +107,8 @@ def _by_patches(plan: Planner, a: Attrs, image: Array, weight: Array, bias: Arra
         rows = np.vstack([_by_tap(a, weight).reshape(-1, a.num_filter), *bias])
         return rows.reshape(len(rows), groups, -1).swapaxes(0, 1)
 
-    weights = plan.prepared("matrices", matrices, weight, *([] if bias is None else [bias]))
-    width = weights.shape[1]
+    weights = products.panels_of(plan, "matrices", matrices, weight, *([] if bias is None else [bias]))
+    width = weights.shape[-2]
     windows = np.moveaxis(_windows(plan, a, image), rank + 1, -1)
     windows = np.moveaxis(windows.reshape(*windows.shape[:-1], groups, -1), -2, 0)
     band_bytes = tuning.GPU_PATCH_BAND_BYTES if plan.for_gpu else tuning.PATCH_BAND_BYTES
@@ -118,7 +119,7 @@ def _by_patches(plan: Planner, a: Attrs, image: Array, weight: Array, bias: Arra
         plan.call(np.copyto, patches[..., : weight[0].size].reshape(source.shape), source)
         if bias is not None:
             plan.copy(patches[..., -1], 1.0)
-        plan.matmul(patches, weights, target.swapaxes(0, 1))
+        products.multiply(plan, patches, weights, target.swapaxes(0, 1))
 
 
 def deconvolution(plan: Planner, a: Attrs, x: Array, weight: Array, bias: Array | None = None) -> Array:

@@ -16,6 +16,7 @@ from .. import tuning
 from ..backend import FLOAT, Array, Shape
 from ..planner import Planner, constant
 from .bands import bands
+from .products import mix_rows, multiply
 
 # Where the polynomials are evaluated, besides infinity. 1/2 with -2 rounds less than the usual 2 with -2.
 _POINTS = {2: (1, -1, 0), 4: (1, -1, 0, 0.5, -2), 6: (1, -1, 0, 0.5, -0.5, 2, -2)}
@@ -51,8 +52,8 @@ def transform(taps: Array, tile: int) -> Array:
 
 
 def convolve(plan: Planner, image: Array, filters: Array, bias: Array | None, pad: Shape, out: Array) -> None:
-    """`image` and `out` are (batch, height, width, channels); `filters` come from `transform`."""
-    points, channels, _ = filters.shape
+    """`image` and `out` are (batch, height, width, channels); `filters` are `transform`'s, in panels."""
+    points, _, channels, _ = filters.shape
     side = math.isqrt(points)
     tile = side - 2
     transforms = _transforms(tile)
@@ -65,10 +66,11 @@ def convolve(plan: Planner, image: Array, filters: Array, bias: Array | None, pa
     for images, rows in bands(windows.shape[:3], band_size):
         band = windows[images, rows]
         patches = plan.reshape(band.transpose(4, 5, 0, 1, 2, 3), (points, -1))
-        products = plan.matmul(plan.matmul(transforms.image, patches).reshape(points, -1, channels), filters)
+        spectra = mix_rows(plan, transforms.image, patches).reshape(points, -1, channels)
+        products = multiply(plan, spectra, filters, plan.empty((*spectra.shape[:-1], out.shape[-1])))
         if bias is not None:  # the product at the point (1, 1) goes into every output with weight 1
             plan.per_channel(np.add, products[0], bias, "bias", axis=-1, in_place=True)
-        tiles = plan.matmul(transforms.output, products.reshape(points, -1))
+        tiles = mix_rows(plan, transforms.output, products.reshape(points, -1))
         tiles = tiles.reshape(tile, tile, *band.shape[:3], -1).transpose(2, 3, 0, 4, 1, 5)
         target = out[images, rows.start * tile : rows.stop * tile]
         for down, tiles_down in _whole_then_partial(target.shape[1], tile):
