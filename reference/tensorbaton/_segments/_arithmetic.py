@@ -1,5 +1,7 @@
 """All the copying and adding that segments do. Each function has finished its work when it returns."""
 
+import functools
+
 import numpy as np
 
 from . import _tuning
@@ -28,8 +30,14 @@ def combine(inputs: list[Array], divisor: int, out: Array, echo: Array | None = 
         for each in inputs[2:]:
             np.add(out, each, out)
     if divisor & (divisor - 1):
-        np.divide(out, float(divisor), out)
+        np.divide(out, _operand(divisor, out.itemsize), out)
     elif divisor > 1:  # only a power of two has an exact reciprocal
-        np.multiply(out, 1 / divisor, out)
+        np.multiply(out, _operand(1 / divisor, out.itemsize), out)
     if echo is not None:
         echo[...] = out
+
+
+@functools.cache
+def _operand(value: float, itemsize: int) -> Array:
+    """Converting a Python number costs NumPy as much as multiplying a small message."""
+    return np.array(value, f"f{itemsize}")

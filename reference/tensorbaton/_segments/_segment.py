@@ -118,14 +118,19 @@ class Segment:
         return edges.own.words[LATEST] + 1, slot, offset, buffer if count == plan.size else buffer[:count]
 
     def _unacknowledged(self) -> list[Board]:
-        own = self._edges.own
+        own, boards = self._edges.own, []
         version = own.words[LATEST] if self._plan.acknowledged else 0
-        return [board for board in self._edges.receivers if board.used[own.rank] < version]
+        for board in self._edges.receivers:  # a comprehension would double the cost of this and the next
+            if board.used[own.rank] < version:
+                boards.append(board)
+        return boards
 
     def _silent(self) -> list[Board]:
-        used = self._edges.own.used
-        senders = self._edges.senders if self._plan.sync != "none" else ()
-        return [board for board in senders if board.words[LATEST] <= used[board.rank]]
+        used, boards = self._edges.own.used, []
+        for board in self._edges.senders if self._plan.sync != "none" else ():
+            if board.words[LATEST] <= used[board.rank]:
+                boards.append(board)
+        return boards
 
     def _await(self, missing: Callable[[], list[Board]], to_do: str, timeout: float | None) -> None:
         self._edges.require_open()
@@ -160,8 +165,10 @@ class Segment:
                 if sender.words[LATEST] > (used := own.used[sender.rank]):
                     version, slot = own.take(sender, used)
                     taken.append((sender, version))
-                    data = sender.buffers.slots[slot][: sender.counts[slot]]
-                    parts.append((sender.rank, sender.offsets[slot], data))
+                    data, count = sender.buffers.slots[slot], sender.counts[slot]
+                    parts.append(
+                        (sender.rank, sender.offsets[slot], data if count == plan.size else data[:count])
+                    )
             if plan.reduce == "avg_all" and self._stored is not None:
                 parts.append((plan.rank, self._stored[2], self._stored[3]))
                 parts.sort()  # all ranks add in the same order, and so agree to the last bit
@@ -198,6 +205,13 @@ class Segment:
 
     def _flat(self, out: Array) -> Array:
         plan = self._plan
+        if (
+            type(out) is np.ndarray
+            and out.dtype is plan.dtype
+            and out.shape == (plan.size,)
+            and out.flags.writeable
+        ):
+            return out
         on_host = isinstance(out, np.ndarray)
         if not on_host and _cuda.on_gpu(out) and plan.device == CPU:
             raise TypeError(f"out is on a GPU, so {self._edges.label} cannot write to it")

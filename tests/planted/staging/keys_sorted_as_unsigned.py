@@ -3,7 +3,7 @@
 from . import monitor_map
 
 CAPABILITIES = monitor_map.CAPABILITIES
-CAUGHT_BY = ["staging.smallest-key-first"]
+CAUGHT_BY = ["staging.smallest-key-first", "staging.sequences-lose-nothing"]
 
 
 class StagingMap(monitor_map.StagingMap):

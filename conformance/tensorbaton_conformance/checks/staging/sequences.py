@@ -2,10 +2,8 @@
 
 import contextlib
 import itertools
-import math
 import random
 import string
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
@@ -17,8 +15,6 @@ from ._maps import WordMap, spelled
 
 # A name, a key or None, the components it concerns, and the size of each that it puts.
 Step: TypeAlias = tuple[str, int | None, tuple[int, ...], int]
-
-_SEARCH_CPU_SECONDS = 0.7  # not time on the clock, or a busy machine would find less
 
 
 class _OutOfTime(BaseException):
@@ -169,18 +165,16 @@ def _smallest_failure(trial: Trial, strict: bool, fails: Callable[[_Run], bool])
 
     set_hypothesis_home_dir(trial.folder)
     verdicts: dict[_Case, bool] = {}  # Hypothesis needs the same answer each time it asks
-    enough, cpu_end = Deadline(None), math.inf
-    if not trial.full:
-        enough, cpu_end = Deadline(trial.patience / 4), time.process_time() + _SEARCH_CPU_SECONDS
+    enough = Deadline(None if trial.full else trial.patience / 2)  # only a slow implementation meets it
 
     def is_failure(case: _Case) -> bool:
-        nonlocal enough, cpu_end
+        nonlocal enough
         if case not in verdicts:
-            if enough.expired() or time.process_time() > cpu_end:
+            if enough.expired():
                 raise _OutOfTime
             verdicts[case] = fails(_Run(trial, case, strict))
             if verdicts[case] and sum(verdicts.values()) == 1:
-                enough, cpu_end = Deadline(trial.patience / 4), math.inf
+                enough = Deadline(trial.patience / 4)
         return verdicts[case]
 
     settings = hypothesis.settings(max_examples=5_000 if trial.full else 300, database=None, deadline=None)
