@@ -1,5 +1,6 @@
 """`tensorbaton run`."""
 
+import os
 import re
 from datetime import UTC, datetime
 from pathlib import Path
@@ -38,9 +39,14 @@ def run(
     for implementation in dict.fromkeys(impl or ["reference", *(["stdlib"] if with_stdlib else [])]):
         label = re.sub(r"[^\w.-]+", "_", display_name(implementation))
         stem = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}-{label}"
+        # Other implementations may hold something that two checks cannot share, such as a port.
+        workers = min(4, len(os.sched_getaffinity(0))) if implementation in ("reference", "stdlib") else 0
+        side_by_side = [f"--numprocesses={workers}", "--dist=worksteal"] if workers > 1 else []
         try:
-            for kind, step in (("check", run_checks), ("bench", run_benchmarks)):
-                status = max(status, step(implementation, arguments, results / f"{stem}-{kind}.json"))
+            for kind, step, more in (("check", run_checks, side_by_side), ("bench", run_benchmarks, [])):
+                status = max(
+                    status, step(implementation, [*arguments, *more], results / f"{stem}-{kind}.json")
+                )
                 typer.echo()
         except ValueError as error:
             complain(error)
