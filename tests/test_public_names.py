@@ -17,7 +17,10 @@ PUBLIC = """
 
 
 def test_these_names_are_public_and_no_others():
-    assert {name for name in vars(tb) if not name.startswith("_")} == set(tb.__all__) == set(PUBLIC.split())
+    hidden = ("_", "@")  # pytest adds the second kind to any package that ships a plugin
+    assert (
+        {name for name in vars(tb) if not name.startswith(hidden)} == set(tb.__all__) == set(PUBLIC.split())
+    )
 
 
 def test_the_reference_claims_every_capability():

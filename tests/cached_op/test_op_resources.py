@@ -119,7 +119,7 @@ def test_child_forked_during_a_call_can_plan_and_submit(stop_in_call):
 
 
 def test_only_static_alloc_keeps_a_large_workspace_and_close_frees_it():
-    image = normal(1, 2**20)
+    image = normal(1, tuning.SMALL_WORKSPACE_BYTES // 2)
     for flags, kept in (({}, 0), ({"static_alloc": True}, 1), ({"static_shape": True}, 1)):
         with traced() as memory, tb.CachedOp(one_node("relu"), {}, **flags) as op:
             for _ in range(3):
@@ -144,6 +144,7 @@ def test_clones_and_new_shapes_share_the_transformed_weights():
         clones = [op.clone() for _ in range(3)]
         for number, clone in enumerate(clones):
             clone(data=IMAGE[:, :, : 31 + number, :30])
+        clones[0].close()  # frees the workspace that they share
         assert memory() < normal(512, 32, 3, 3).nbytes / 2
 
 

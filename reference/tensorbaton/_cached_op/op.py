@@ -67,12 +67,13 @@ class CachedOp:
             self._program = Program(graph, params, planner)
         except (TypeError, ValueError) as error:
             raise self._named(error) from None
+        # Shared with clones. Each change to it is one atomic call, so it needs no lock.
+        self._idle: deque[tuple[Array, Binding | None]] = deque(maxlen=blas.MAX_CALLERS)
         self._start()
 
     def _start(self) -> None:
         """The state that clones do not share. Each change to it is one atomic call, so it needs no lock."""
         self._closed = False
-        self._idle: deque[tuple[Array, Binding | None]] = deque(maxlen=blas.MAX_CALLERS)
         self._own_engines: dict[int, Engine] = {}  # by process, since workers do not survive a fork
 
     @property
@@ -105,7 +106,7 @@ class CachedOp:
         return future
 
     def clone(self) -> Self:
-        """Another op with the same settings, on the same parameter memory and plans."""
+        """Another op with the same settings, on the same parameter memory, plans and idle workspaces."""
         self._require_open()
         clone = object.__new__(type(self))
         vars(clone).update(vars(self))
