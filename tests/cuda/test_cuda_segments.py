@@ -11,8 +11,8 @@ import pytest
 import stand_in
 import tensorbaton as tb
 from segments.segment_ranks import groups_of, on_each, segments_of, send
-from tensorbaton._segments._gpu_memory import GpuBuffers
-from tensorbaton._segments._plan import Plan
+from tensorbaton._segments.gpu_memory import GpuBuffers
+from tensorbaton._segments.plan import Plan
 
 
 def other_stream(cupy):

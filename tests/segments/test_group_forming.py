@@ -8,7 +8,7 @@ import pytest
 from segment_ranks import error_of, groups_of, on_each, send
 
 import tensorbaton as tb
-from tensorbaton._segments import _memory
+from tensorbaton._segments import memory
 
 
 @pytest.fixture
@@ -81,8 +81,8 @@ def test_a_socket_of_another_user_is_not_a_rank(name, monkeypatch):
 
 
 def test_all_ranks_learn_that_one_is_out_of_memory(monkeypatch):
-    short, available = threading.local(), _memory._available_bytes
-    monkeypatch.setattr(_memory, "_available_bytes", lambda: 0 if short.of_memory else available())
+    short, available = threading.local(), memory._available_bytes
+    monkeypatch.setattr(memory, "_available_bytes", lambda: 0 if short.of_memory else available())
 
     def add(group):
         short.of_memory = group.rank == 1

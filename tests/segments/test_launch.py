@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import tensorbaton as tb
-from tensorbaton._segments import _launch
+from tensorbaton._segments import launching
 
 
 @pytest.fixture(autouse=True)
@@ -84,7 +84,7 @@ def test_a_rank_that_ignores_the_timeout_and_the_interrupt_is_killed(monkeypatch
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         threading.Event().wait()
 
-    monkeypatch.setattr(_launch, "_GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(launching, "_GRACE_SECONDS", 0.1)
     with pytest.raises(TimeoutError, match="rank 0 to finish"):
         tb.launch(rank, 1, timeout=0.2)
 

@@ -7,9 +7,9 @@ import pytest
 from segment_ranks import groups_of, on_each, segments_of, send
 
 import tensorbaton as tb
-from tensorbaton._segments import _memory, _segment, _slices, _tuning
+from tensorbaton._segments import arithmetic, memory, slices, tuning
 
-SLICED = _tuning.SLICE_MIN_BYTES // 4 + 7
+SLICED = tuning.SLICE_MIN_BYTES // 4 + 7
 
 
 def test_notify_keeps_each_round_of_a_rank_that_runs_ahead():
@@ -34,7 +34,7 @@ def test_notify_replaces_an_unread_message_of_the_same_round():
 
 @pytest.mark.parametrize("sync", ["none", "notify"])
 def test_every_reader_can_be_stopped_in_a_different_version(sync, monkeypatch):
-    combine = _segment.combine
+    combine = arithmetic.combine
     with segments_of(4, 2, topology={0: [1, 2, 3]}, sync=sync) as [sender, *readers]:
         results = []
 
@@ -55,17 +55,17 @@ def test_every_reader_can_be_stopped_in_a_different_version(sync, monkeypatch):
 
 
 def test_published_slices_are_used_and_missing_ones_computed_to_the_same_bits(monkeypatch):
-    computed, combine = [], _slices.combine
-    monkeypatch.setattr(_slices, "combine", lambda *arguments: computed.append(combine(*arguments)))
+    computed, combine = [], slices.combine
+    monkeypatch.setattr(slices, "combine", lambda *arguments: computed.append(combine(*arguments)))
     with segments_of(3, SLICED) as segments:
         for seed in range(2):
             data = np.random.default_rng(seed).random((3, SLICED), "f4")
             for segment, row in zip(segments, data, strict=True):
                 send(segment, row)
-            for segment, slices in zip(segments, [3, 2, 1], strict=True):
+            for segment, by_itself in zip(segments, [3, 2, 1], strict=True):
                 computed.clear()
                 assert np.array_equal(segment.reduce()[2], (data[0] + data[1] + data[2]) / 3)
-                assert len(computed) == slices
+                assert len(computed) == by_itself
 
 
 def test_a_rank_whose_own_store_has_moved_on_neither_gives_nor_takes_slices():
@@ -129,7 +129,7 @@ def test_one_thread_may_push_while_another_waits_and_closing_wakes_it():
 def test_a_store_without_memory_for_another_buffer_loses_nothing(monkeypatch):
     with segments_of(2, 1, sync="none") as [first, second]:
         send(first, [1])
-        monkeypatch.setattr(_memory, "_available_bytes", lambda: 0)
+        monkeypatch.setattr(memory, "_available_bytes", lambda: 0)
         with pytest.raises(MemoryError):
             first.store([2])
         assert first.reduce()[2] == second.reduce()[2] == 1

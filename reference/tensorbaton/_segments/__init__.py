@@ -5,9 +5,9 @@ protocol is reading other ranks' boards and writing one's own. A transport only 
 on one host it is mapped, and across hosts a thread keeps a copy of it up to date (`_relay`).
 """
 
-from ._group import Group
-from ._launch import launch
-from ._plan import SegmentInfo
-from ._segment import Segment
+from .group import Group
+from .launching import launch
+from .plan import SegmentInfo
+from .segment import Segment
 
 __all__ = ["Group", "Segment", "SegmentInfo", "launch"]

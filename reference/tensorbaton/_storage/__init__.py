@@ -1,4 +1,4 @@
 """Arrays in named shared memory, and in mapped files."""
 
-from ._handle import SharedStorage as SharedStorage
-from ._handle import sweep as sweep
+from .handle import SharedStorage as SharedStorage
+from .handle import sweep as sweep

@@ -14,8 +14,8 @@ import tensorbaton as tb
 TESTS = Path(__file__).parents[2] / "cuda"
 DEVICE, ARRAYS, STAGING = "_cuda/device.py", "_cuda/arrays.py", "_staging/gpu.py"
 BACKEND, FUSION = "_cached_op/gpu/backend.py", "_cached_op/gpu/fusion.py"
-SHARING, STORAGE, HANDLE = "_cuda/sharing.py", "_storage/_gpu.py", "_storage/_handle.py"
-SEGMENT, SLOTS = "_segments/_gpu_segment.py", "_segments/_gpu_memory.py"
+SHARING, STORAGE, HANDLE = "_cuda/sharing.py", "_storage/gpu.py", "_storage/handle.py"
+SEGMENT, SLOTS = "_segments/gpu_segment.py", "_segments/gpu_memory.py"
 
 # The file, the safeguard, what takes its place, and words from the name of the test that notices.
 REMOVALS = [

@@ -2,10 +2,10 @@
 
 import torch
 
-from ._scopes import current_device as current_device
-from ._scopes import device_scope as device_scope
-from ._segments import Group as Group
-from ._storage import SharedStorage as SharedStorage
+from .scopes import current_device as current_device
+from .scopes import device_scope as device_scope
+from .segments import Group as Group
+from .storage import SharedStorage as SharedStorage
 
 __version__ = str(torch.__version__)
 # More than PyTorch promises of a storage, so that what a user has to do by hand is on record.

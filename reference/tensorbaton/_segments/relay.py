@@ -18,12 +18,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _mpi, _tuning
-from ._bell import Bell
-from ._board import BLAME, LATEST, LEFT, Board
-from ._memory import Array
-from ._peers import NOTICE_BYTES, owned
-from ._plan import Plan
+from . import mpi_calls, tuning
+from .bell import Bell
+from .board import BLAME, LATEST, LEFT, Board
+from .memory import Array
+from .peers import NOTICE_BYTES, owned
+from .plan import Plan
 
 _MESSAGE, _STATE, _NOTICE, _END = range(4)
 _HEADER_WORDS = 7  # kind, payload bytes, and up to five fields
@@ -54,7 +54,7 @@ class _Stream:
         self.transfers = 0
 
     def _transfer(self, start: Any, payload: Array) -> _Task:
-        data, step = payload.view(np.uint8), _tuning.PIECE_BYTES
+        data, step = payload.view(np.uint8), tuning.PIECE_BYTES
         self.transfers += 1
         yield from [start(data[at : at + step], self._rank, 0) for at in range(0, len(data), step)]
         self.transfers -= 1
@@ -144,7 +144,7 @@ class _Stream:
 
 class Relay:
     def __init__(self, comm: Any, ranks: set[int], timeout: float | None) -> None:
-        mpi = _mpi.library()
+        mpi = mpi_calls.library()
         if mpi.Query_thread() != mpi.THREAD_MULTIPLE:
             raise RuntimeError(
                 "a group that spans hosts calls MPI from a thread of its own, and needs MPI_THREAD_MULTIPLE: "
@@ -205,19 +205,17 @@ class Relay:
                 self._comm.Free()
         finally:
             if tasks:
-                _mpi.abandon(tasks)
+                mpi_calls.abandon(tasks)
             for stream in streams:
                 stream.far_end.close()
                 stream.routes.clear()
             _running.discard(self)
 
     def _pause(self, idle_seconds: float, transferring: bool) -> bool:
-        if idle_seconds < (
-            _tuning.RELAY_TRANSFER_SPIN_SECONDS if transferring else _tuning.RELAY_SPIN_SECONDS
-        ):
+        if idle_seconds < (tuning.RELAY_TRANSFER_SPIN_SECONDS if transferring else tuning.RELAY_SPIN_SECONDS):
             os.sched_yield()
             return self.bell.rang()
-        return self.bell.wait(min(idle_seconds * _tuning.RELAY_NAP_SHARE, _tuning.RELAY_LONGEST_NAP_SECONDS))
+        return self.bell.wait(min(idle_seconds * tuning.RELAY_NAP_SHARE, tuning.RELAY_LONGEST_NAP_SECONDS))
 
 
 @functools.cache
@@ -226,7 +224,7 @@ def _finish_before_mpi_does() -> None:
         for relay in _running.copy():
             relay.finish(relay.timeout_at_exit)
 
-    mpi = _mpi.library()
+    mpi = mpi_calls.library()
     atexit.register(finish_all)
     # An explicit MPI.Finalize() begins by deleting the attributes of COMM_SELF.
     mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=finish_all), None)

@@ -17,10 +17,10 @@ from .. import _cuda
 from .._cuda.sharing import release_unwanted
 from .._device import CPU, Device, as_device
 from .._errors import Closed
-from . import _folder, _process
-from ._gpu import GpuMapping, require_gpu_dtype
-from ._layout import Shape, bytes_of, checked_dtype, checked_shape, checked_view
-from ._mapping import Mapping, ask_for_huge_pages, room_for
+from . import folder, process
+from .gpu import GpuMapping, require_gpu_dtype
+from .layout import Shape, bytes_of, checked_dtype, checked_shape, checked_view
+from .mappings import Mapping, ask_for_huge_pages, room_for
 
 # Closed handles that a multiprocessing queue may still have to send.
 _lingering: "weakref.WeakValueDictionary[int, SharedStorage]" = weakref.WeakValueDictionary()
@@ -84,18 +84,18 @@ class SharedStorage:
         source: NDArray[Any] | None,
     ) -> Self:
         name = f"tensorbaton-{os.urandom(12).hex()}" if name is None else name
-        path, nbytes = _folder.path_of(name), math.prod(shape) * dtype.itemsize
+        path, nbytes = folder.path_of(name), math.prod(shape) * dtype.itemsize
         device = CPU if device is None else as_device(device)
         if device != CPU:
             require_gpu_dtype(dtype)
-        _process.sweep_if_due()
-        with _folder.unnamed_file() as descriptor:
+        process.sweep_if_due()
+        with folder.unnamed_file() as descriptor:
             if device == CPU:
                 mapping = _new_mapping(descriptor, path, nbytes, source)
             else:
                 mapping = GpuMapping.create(descriptor, path, device, nbytes, source)
             storage = cls(mapping, name, dtype, shape)
-            _folder.publish(descriptor, path)
+            folder.publish(descriptor, path)
         return storage
 
     @classmethod
@@ -105,9 +105,9 @@ class SharedStorage:
         One on a GPU opens on the GPU with its maker's number, unless `device` names another.
         """
         device = None if device is None else as_device(device)
-        path, dtype = _folder.path_of(name), checked_dtype(dtype)
-        with _folder.held(path) as (descriptor, status):
-            on_gpu = _folder.is_deed(status)
+        path, dtype = folder.path_of(name), checked_dtype(dtype)
+        with folder.held(path) as (descriptor, status):
+            on_gpu = folder.is_deed(status)
             if device and on_gpu == (device == CPU):
                 raise ValueError(
                     f"shared storage {name!r} is on {'a GPU' if on_gpu else 'the CPU'}, not {device}"
@@ -115,7 +115,7 @@ class SharedStorage:
             if on_gpu:
                 mapping: Mapping = GpuMapping(descriptor, path, device)
             else:
-                mapping = Mapping(descriptor, path, status.st_size, holds=_folder.is_storage(status))
+                mapping = Mapping(descriptor, path, status.st_size, holds=folder.is_storage(status))
         storage = cls(mapping, name, dtype, (mapping.nbytes // dtype.itemsize,))
         if on_gpu:
             storage.view(0)  # fails now if the memory cannot be opened
@@ -134,13 +134,13 @@ class SharedStorage:
             (size,) = checked_shape(operator.index(size), dtype)
         with contextlib.ExitStack() as undo:
             if shared and size is not None:
-                with contextlib.suppress(FileExistsError), _folder.opened(path, os.O_CREAT | os.O_EXCL):
+                with contextlib.suppress(FileExistsError), folder.opened(path, os.O_CREAT | os.O_EXCL):
                     undo.callback(os.unlink, path)
-            with _folder.opened(path, (os.O_RDWR if shared else os.O_RDONLY) | os.O_NONBLOCK) as descriptor:
+            with folder.opened(path, (os.O_RDWR if shared else os.O_RDONLY) | os.O_NONBLOCK) as descriptor:
                 status = os.fstat(descriptor)
                 if not stat.S_ISREG(status.st_mode):
                     raise ValueError(f"{path!r} is not a regular file")
-                if _folder.is_deed(status):
+                if folder.is_deed(status):
                     raise ValueError(
                         f"{path!r} stands for a storage on a GPU, and holds no elements; use attach"
                     )
@@ -199,7 +199,7 @@ class SharedStorage:
         if self._on_gpu:
             self._on_gpu.finish_writes()
         self._array = self._on_gpu = None
-        if not _process.queues_have_sent_all():
+        if not process.queues_have_sent_all():
             _lingering[id(self)] = self
             return
         self._mapping = None
@@ -227,7 +227,7 @@ class SharedStorage:
 
 def sweep() -> list[str]:
     """Remove the storages that killed holders left behind, and return their names."""
-    names = _folder.sweep()
+    names = folder.sweep()
     release_unwanted()
     return names
 
@@ -236,7 +236,7 @@ def _new_mapping(descriptor: int, path: str, nbytes: int, source: NDArray[Any] |
     try:
         _fill(descriptor, path, nbytes, source)
     except OSError as error:
-        if error.errno != errno.ENOSPC or not _folder.sweep():
+        if error.errno != errno.ENOSPC or not folder.sweep():
             raise
         _fill(descriptor, path, nbytes, source)
     return Mapping(descriptor, path, nbytes, holds=True)
@@ -270,7 +270,7 @@ def _send(storage: SharedStorage) -> tuple[Any, ...]:
     _require_same_file(os.lstat(mapping.path), mapping.status, mapping.path)
     if isinstance(mapping, GpuMapping):
         mapping.finish_writes()
-    ticket = _folder.issue_ticket(mapping.path, _process.sponsor()) if mapping.holds else None
+    ticket = folder.issue_ticket(mapping.path, process.sponsor()) if mapping.holds else None
     file = (storage.name, mapping.path, mapping.status, ticket)
     return _receive, (type(storage), *file, storage.dtype, storage.shape)
 
@@ -286,12 +286,12 @@ def _receive(
 ) -> SharedStorage:
     nbytes = math.prod(shape) * dtype.itemsize
     # A message that is read a second time has no ticket any more, and relies on the first reader's hold.
-    with _folder.held(path) as (descriptor, status):
+    with folder.held(path) as (descriptor, status):
         _require_same_file(status, sent, path)
         if ticket is not None:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(ticket)
-        if name is not None and _folder.is_deed(status):
+        if name is not None and folder.is_deed(status):
             return cls(GpuMapping(descriptor, path), name, dtype, shape)
         if status.st_size < nbytes:
             raise ValueError(

@@ -8,11 +8,11 @@ rank cannot average the next version before every reader has acknowledged this o
 import time
 
 from .._deadline import Deadline
-from . import _tuning
-from ._arithmetic import combine, copy
-from ._bell import fence
-from ._board import SLICE, Board
-from ._memory import Array
+from . import tuning
+from .arithmetic import combine, copy
+from .bell import fence
+from .board import SLICE, Board
+from .memory import Array
 
 
 def average_together(own: Board, others: list[Board], version: int, inputs: list[Array], out: Array) -> None:
@@ -31,7 +31,7 @@ def average_together(own: Board, others: list[Board], version: int, inputs: list
     start = time.monotonic()
     compute(own, echo=published(own))
     own.announce(SLICE, version, others)
-    patience = Deadline((time.monotonic() - start) * ranks * _tuning.SLICE_PATIENCE)
+    patience = Deadline((time.monotonic() - start) * ranks * tuning.SLICE_PATIENCE)
     missing = list(others)
     while missing:
         if ready := next((board for board in missing if board.words[SLICE] == version), None):

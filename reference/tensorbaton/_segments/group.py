@@ -13,17 +13,17 @@ from .. import _cuda
 from .._deadline import Deadline
 from .._device import CPU, Device
 from .._scopes import placement
-from . import _mpi
-from ._board import LEFT, Board
-from ._edges import Edges
-from ._gpu_segment import GpuSegment
-from ._memory import MemoryHandle
-from ._peers import Notice, Peers
-from ._plan import Plan, disagreement, whole_number
-from ._relay import Relay
-from ._rendezvous import meet
-from ._segment import Segment
-from ._topology import Topology
+from . import mpi_calls
+from .board import LEFT, Board
+from .edges import Edges
+from .gpu_segment import GpuSegment
+from .memory import MemoryHandle
+from .peers import Notice, Peers
+from .plan import Plan, disagreement, whole_number
+from .relay import Relay
+from .rendezvous import meet
+from .segment import Segment
+from .topology import Topology
 
 DEFAULT_TIMEOUT = 300
 
@@ -73,10 +73,10 @@ class Group:
     def from_mpi(cls, comm: Any = None, timeout: float | None = DEFAULT_TIMEOUT) -> Self:
         """Collective over `comm`, by default all ranks. Those that share a host share memory."""
         deadline, label = Deadline(timeout), "Group.from_mpi"
-        comm = _mpi.duplicate(label, _mpi.world() if comm is None else comm, deadline)
+        comm = mpi_calls.duplicate(label, mpi_calls.world() if comm is None else comm, deadline)
         rank, size = comm.rank, comm.size
         hosts, names = zip(
-            *_mpi.gather(label, comm, (_mpi.host(), unique_name()), deadline, "join"), strict=True
+            *mpi_calls.gather(label, comm, (mpi_calls.host(), unique_name()), deadline, "join"), strict=True
         )
         remote = {other for other in range(size) if hosts[other] != hosts[rank]}
         if not remote:

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._deadline import Deadline
 from .._process_tags import has_ended, process_tag
-from . import _folder, _mapping
+from . import folder, mappings
 
 _SWEEP_EVERY = 60.0
 _FEEDER_PATIENCE = 0.1
@@ -26,7 +26,7 @@ def sweep_if_due() -> None:
     global _swept_at
     if _swept_at is None or time.monotonic() - _swept_at > _SWEEP_EVERY:
         _swept_at = time.monotonic()
-        _folder.sweep()
+        folder.sweep()
 
 
 def sponsor() -> str:
@@ -71,17 +71,17 @@ def _leave() -> None:
         # A multiprocessing child runs its finalizers before it waits for its threads.
         threading.Thread(target=_leave_after, args=(working,)).start()
         return
-    _mapping.let_go_of_all()
+    mappings.let_go_of_all()
     may_have_left_some = _swept_at is not None or _multiprocessing_util() is not None
-    if may_have_left_some and multiprocessing.parent_process() is None and os.access(_folder.FOLDER, os.R_OK):
-        _folder.drop_tickets(ending=process_tag(os.getpid()))
-        _folder.sweep()
+    if may_have_left_some and multiprocessing.parent_process() is None and os.access(folder.FOLDER, os.R_OK):
+        folder.drop_tickets(ending=process_tag(os.getpid()))
+        folder.sweep()
 
 
 def _leave_after(threads: list[threading.Thread]) -> None:
     for thread in threads:
         thread.join()
-    _mapping.let_go_of_all()
+    mappings.let_go_of_all()
 
 
 def _multiprocessing_util() -> Any:

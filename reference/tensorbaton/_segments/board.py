@@ -13,10 +13,10 @@ import numpy as np
 
 from .._cuda.sharing import Deed
 from .._device import CPU
-from ._bell import BELL_BYTES, WEAK_ORDER, Bell, fence
-from ._gpu_memory import GpuBuffers
-from ._memory import Array, Buffers, MemoryHandle
-from ._plan import Plan
+from .bell import BELL_BYTES, WEAK_ORDER, Bell, fence
+from .gpu_memory import GpuBuffers
+from .memory import Array, Buffers, MemoryHandle
+from .plan import Plan
 
 LATEST = 0  # the version of the newest message; versions count pushes from 1
 SLICE = 1  # the version whose average this rank's slice holds

@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 
 from .._deadline import Deadline
 from .._errors import Closed, PeerLost
-from . import _tuning
-from ._memory import MemoryHandle
+from . import tuning
+from .memory import MemoryHandle
 
 NOTICE_BYTES = 64 * 1024
 _GOODBYE = "goodbye"
@@ -54,7 +54,7 @@ def readable(links: Iterable[socket.socket], seconds: float) -> set[int]:
     return {descriptor for descriptor, _ in poller.poll(seconds * 1000)}
 
 
-def nap(deadline: Deadline, longest: float = _tuning.LIVENESS_SECONDS) -> float:
+def nap(deadline: Deadline, longest: float = tuning.LIVENESS_SECONDS) -> float:
     remaining = deadline.remaining()
     return longest if remaining is None else min(remaining, longest)
 
@@ -97,7 +97,7 @@ class Peers:
 
     def listen_now_and_then(self) -> None:
         if (now := time.monotonic()) >= self._next_roll_call:
-            self._next_roll_call = now + _tuning.LIVENESS_SECONDS
+            self._next_roll_call = now + tuning.LIVENESS_SECONDS
             self.listen()
 
     def _read(self, rank: int, link: socket.socket) -> None:

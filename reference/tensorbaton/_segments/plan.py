@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._device import CPU, Device
-from . import _tuning
-from ._topology import Topology, resolve
+from . import tuning
+from .topology import Topology, resolve
 
 _REDUCTIONS = ("avg_received", "avg_all", "sum_received")
 _SYNC_MODES = ("none", "notify", "notify_ack")
@@ -74,8 +74,8 @@ class Plan:
         # Under `notify` a rank in a cycle can be a round ahead of its receiver for each rank in the cycle.
         self.messages_kept = ranks if sync == "notify" else 1
         sliced = (self.topology, reduce, sync) == ("all", "avg_all", "notify_ack")
-        sliced = sliced and device == CPU and self.buffer_bytes >= _tuning.SLICE_MIN_BYTES
-        self.slice_size = -(-self.size // _tuning.SLICE_MIN_RANKS) if sliced else 0
+        sliced = sliced and device == CPU and self.buffer_bytes >= tuning.SLICE_MIN_BYTES
+        self.slice_size = -(-self.size // tuning.SLICE_MIN_RANKS) if sliced else 0
         checksum = "" if graph is None else f" with checksum {zlib.crc32(repr(graph).encode()):08x}"
         # What all ranks must agree on.
         self.terms = {

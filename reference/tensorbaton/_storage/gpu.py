@@ -12,8 +12,8 @@ from .._cuda import DeviceArray
 from .._cuda.sharing import Block, Deed, finish_all_streams, release_unwanted
 from .._device import Device
 from .._errors import PeerLost
-from . import _folder
-from ._mapping import Mapping
+from . import folder
+from .mappings import Mapping
 
 _DTYPE_CODES = "?bhilqBHILQefdFD"
 
@@ -48,7 +48,7 @@ class GpuMapping(Mapping):
                 gpu.write(gpu.view(block.bytes(), 0, source.shape, source.dtype), source)
         finish_all_streams(gpu)
         os.pwrite(descriptor, json.dumps(block.deed).encode(), 0)
-        _folder.mark_as_deed(descriptor)
+        folder.mark_as_deed(descriptor)
         mapping = cls(descriptor, path)
         mapping._block, mapping._probe = block, os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
         return mapping
@@ -89,7 +89,7 @@ class GpuMapping(Mapping):
 
 def _is_held(probe: int, path: str) -> bool:
     """Closes `probe` once the answer is no. A file whose name someone removed may still have holders."""
-    _folder.reap(path)
+    folder.reap(path)
     if os.fstat(probe).st_nlink:
         return True
     try:

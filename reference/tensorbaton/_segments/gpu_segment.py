@@ -15,15 +15,15 @@ from .. import _cuda
 from .._cuda.sharing import finish_all_streams, release_unwanted
 from .._deadline import Deadline
 from .._process_tags import process_tag
-from ._board import LATEST, LEFT, Board
-from ._edges import Edges
-from ._gpu_memory import GpuBuffers
-from ._peers import nap, timed_out
-from ._plan import Plan
-from ._segment import Segment
+from .board import LATEST, LEFT, Board
+from .edges import Edges
+from .gpu_memory import GpuBuffers
+from .peers import nap, timed_out
+from .plan import Plan
+from .segment import Segment
 
 if TYPE_CHECKING:
-    from ._group import Group
+    from .group import Group
 
 _MOST_INPUTS = 16  # of one launch
 _INPUTS = np.dtype([("at", np.uintp, _MOST_INPUTS)])

@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 
-from ._memory import Array
+from .memory import Array
 
 BELL_BYTES = 64
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from .. import _cuda
 from .._cuda.sharing import Block, Deed
-from ._memory import Array, Buffers
-from ._plan import Plan
+from .memory import Array, Buffers
+from .plan import Plan
 
 
 class GpuBuffers(Buffers):

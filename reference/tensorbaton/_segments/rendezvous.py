@@ -11,7 +11,7 @@ import socket
 import struct
 
 from .._deadline import Deadline
-from ._peers import nap, owned, readable, timed_out
+from .peers import nap, owned, readable, timed_out
 
 _HELLO = struct.Struct("qq")  # rank, size
 _CREDENTIALS = struct.Struct("iII")  # process, user, group

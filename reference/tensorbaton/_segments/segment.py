@@ -13,16 +13,16 @@ from numpy.typing import ArrayLike
 from .. import _cuda
 from .._deadline import Deadline
 from .._device import CPU
-from . import _tuning
-from ._arithmetic import combine, copy
-from ._board import LATEST, Board
-from ._edges import Edges
-from ._memory import Array
-from ._plan import Plan, SegmentInfo, whole_number
-from ._slices import average_together
+from . import tuning
+from .arithmetic import combine, copy
+from .board import LATEST, Board
+from .edges import Edges
+from .memory import Array
+from .plan import Plan, SegmentInfo, whole_number
+from .slices import average_together
 
 if TYPE_CHECKING:
-    from ._group import Group
+    from .group import Group
 
 # The version that a push gives it, and its slot, offset and data. It is unpushed while the board shows an
 # older version, so Ctrl-C cannot leave the two at odds. A plain tuple, for speed.
@@ -42,7 +42,7 @@ class Segment:
         self._stored: _Store | None = None
         self._filling = False
         self._round = 0  # under `notify`, how many reduces have used messages
-        self._sliced = plan.slice_size and edges.one_host and plan.ranks >= _tuning.SLICE_MIN_RANKS
+        self._sliced = plan.slice_size and edges.one_host and plan.ranks >= tuning.SLICE_MIN_RANKS
 
     def __repr__(self) -> str:
         return f"<{self._edges.label}>"
@@ -186,7 +186,7 @@ class Segment:
                 raise ValueError(
                     f"out has {len(flat)} elements, but the messages of {edges.label} have {count}"
                 )
-            if self._sliced and flat.nbytes >= _tuning.SLICE_MIN_BYTES and self._all_hold(taken[0][1]):
+            if self._sliced and flat.nbytes >= tuning.SLICE_MIN_BYTES and self._all_hold(taken[0][1]):
                 average_together(own, edges.senders, taken[0][1], inputs, flat)
             else:
                 self._combine(inputs, 1 if plan.reduce == "sum_received" else len(inputs), flat)

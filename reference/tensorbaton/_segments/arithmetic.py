@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 
-from . import _tuning
-from ._memory import Array
+from . import tuning
+from .memory import Array
 
 
 def copy(source: Array, target: Array, weight: float = 1.0) -> None:
@@ -17,7 +17,7 @@ def copy(source: Array, target: Array, weight: float = 1.0) -> None:
 
 def combine(inputs: list[Array], divisor: int, out: Array, echo: Array | None = None) -> None:
     """Set `out` to the sum of `inputs`, added in order, over `divisor`. `echo` gets finished values only."""
-    block = _tuning.BLOCK_BYTES // out.itemsize
+    block = tuning.BLOCK_BYTES // out.itemsize
     if len(out) > block:
         for start in range(0, len(out), block):
             part = slice(start, start + block)

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._cuda.sharing import Deed
-from .._storage._mapping import Mapping, ask_for_huge_pages
-from ._plan import Plan
+from .._storage.mappings import Mapping, ask_for_huge_pages
+from .plan import Plan
 
 Array: TypeAlias = NDArray[Any]
 

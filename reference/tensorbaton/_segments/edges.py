@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 from .._deadline import Deadline
 from .._errors import Closed, PeerLost
-from . import _tuning
-from ._board import BLAME, LEFT, Board
-from ._peers import Peers, nap, timed_out
-from ._plan import Plan
+from . import tuning
+from .board import BLAME, LEFT, Board
+from .peers import Peers, nap, timed_out
+from .plan import Plan
 
 
 class Edges:
@@ -37,9 +37,7 @@ class Edges:
         self._peers, self._timeout = peers, timeout
         self._closing_topic = f"close {serial}"
         self._left = False
-        self._spin_seconds = (
-            _tuning.SPIN_SECONDS if not mirrors and plan.ranks <= (os.cpu_count() or 1) else 0
-        )
+        self._spin_seconds = tuning.SPIN_SECONDS if not mirrors and plan.ranks <= (os.cpu_count() or 1) else 0
 
     def is_open(self) -> bool:
         return not (self._left or self._peers.closed)

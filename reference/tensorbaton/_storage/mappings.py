@@ -11,7 +11,7 @@ import os
 import weakref
 from collections.abc import Iterator
 
-from . import _folder
+from . import folder
 
 _MAP_FIXED = 0x10
 _MADV_COLLAPSE = 25
@@ -60,16 +60,16 @@ class Mapping:
         if self._unmap_when_dropped:
             _libc.munmap(self._address, self._length)
             if self.holds:
-                _folder.reap(self.path)
+                folder.reap(self.path)
 
     def let_go(self) -> None:
         """Give up the name but stay mapped for good, so that code which runs late in an exit can read."""
         self._unmap_when_dropped = False
         if self.holds:
-            with contextlib.suppress(OSError), _folder.opened(self.path) as unlocked:
+            with contextlib.suppress(OSError), folder.opened(self.path) as unlocked:
                 if os.path.samestat(os.fstat(unlocked), self.status):
                     self._map(unlocked, self._address, mmap.MAP_SHARED | _MAP_FIXED)
-            _folder.reap(self.path)
+            folder.reap(self.path)
 
 
 def _aligned_gap(nbytes: int) -> int | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._deadline import Deadline
-from ._peers import timed_out
+from .peers import timed_out
 
 _POLL_SECONDS = 0.0005
 _abandoned: list[object] = []

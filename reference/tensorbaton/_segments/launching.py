@@ -15,10 +15,10 @@ from .._deadline import Deadline
 from .._device import Device
 from .._errors import PeerLost
 from .._scopes import current_device, current_name_scope, device_scope, name_scope
-from . import _mpi
-from ._group import DEFAULT_TIMEOUT, Group, unique_name
-from ._peers import nap, timed_out
-from ._plan import whole_number
+from . import mpi_calls
+from .group import DEFAULT_TIMEOUT, Group, unique_name
+from .peers import nap, timed_out
+from .plan import whole_number
 
 _R = TypeVar("_R")
 
@@ -74,14 +74,16 @@ def launch(
         raise TypeError(f"launch needs a function to run, not {fn!r}")
     ranks = whole_number(ranks, "the number of ranks", least=1)
     deadline = Deadline(timeout)
-    if _mpi.launcher_size() is None:
+    if mpi_calls.launcher_size() is None:
         if start_method is None:
             start_method = "spawn" if cuda_has_started() else "fork"
         if start_method == "spawn":  # a fork inherits the scopes
             fn = functools.partial(_in_scopes, current_name_scope(), current_device(), fn)
         return _start_ranks(fn, ranks, args, deadline, start_method)
-    if _mpi.launcher_size() != ranks:
-        raise ValueError(f"launch was asked for {ranks} ranks, but mpirun started {_mpi.launcher_size()}")
+    if mpi_calls.launcher_size() != ranks:
+        raise ValueError(
+            f"launch was asked for {ranks} ranks, but mpirun started {mpi_calls.launcher_size()}"
+        )
     return _use_mpi_ranks(fn, args, deadline)
 
 
@@ -95,7 +97,7 @@ def _in_scopes(prefix: str, device: Device | None, fn: Callable[..., _R], *args:
 
 
 def _use_mpi_ranks(fn: Callable[..., _R], args: tuple[Any, ...], deadline: Deadline) -> list[_R]:
-    comm = _mpi.duplicate("launch", _mpi.world(), deadline)
+    comm = mpi_calls.duplicate("launch", mpi_calls.world(), deadline)
     from mpi4py.run import set_abort_status
 
     outcome: bytes | _Failure
@@ -105,7 +107,7 @@ def _use_mpi_ranks(fn: Callable[..., _R], args: tuple[Any, ...], deadline: Deadl
     except (Exception, SystemExit) as error:
         outcome = _Failure.of(error, comm.rank)
     try:
-        outcomes = _mpi.gather("launch", comm, outcome, Deadline(deadline.timeout), "finish")
+        outcomes = mpi_calls.gather("launch", comm, outcome, Deadline(deadline.timeout), "finish")
     except TimeoutError:
         set_abort_status(1)  # or MPI's own shutdown would wait for the stuck rank for ever
         if isinstance(outcome, bytes):
