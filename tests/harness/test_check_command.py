@@ -1,3 +1,4 @@
+import os
 import shlex
 import signal
 import socket
@@ -130,3 +131,10 @@ def test_the_plugin_is_inert_elsewhere(pytester):
     ran = pytester.runpytest_subprocess("-q")
     ran.assert_outcomes(passed=1)
     ran.stdout.no_fnmatch_line("*tensorbaton*")
+
+
+def test_pythonpath_comes_before_an_installed_module_of_the_same_name(tmp_path):
+    write_scopes(tmp_path, "__version__ = 'on the path'", name="plotly.py")
+    arguments = "check", "--impl", "plotly", "--only", SWALLOWED, "--json", "results.json"
+    ran = tensorbaton(tmp_path, *arguments, env={**os.environ, "PYTHONPATH": str(tmp_path)})
+    assert (ran.status, ran.document["version"]) == (0, "on the path"), ran.output

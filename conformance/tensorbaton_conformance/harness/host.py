@@ -14,7 +14,13 @@ import psutil
 
 from ..ranks.launcher import environment_without_launcher
 from .devices import on_cpu, recorded_device
-from .implementations import BrokenImplementation, Description, describe, load_implementation
+from .implementations import (
+    BrokenImplementation,
+    Description,
+    describe,
+    load_implementation,
+    restore_import_order,
+)
 from .options import Options
 from .processes import Link, Process
 from .registry import Check, find_check
@@ -27,6 +33,7 @@ _IMPORT_SECONDS = 180
 
 class Host:
     def __init__(self, options: Options, environment: Mapping[str, str] | None = None) -> None:
+        restore_import_order()
         try:
             self.device = recorded_device(options.device)
         except RuntimeError as error:

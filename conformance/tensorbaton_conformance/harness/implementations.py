@@ -66,9 +66,17 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
     return f" (did you mean {close[0]!r}?)" if close else ""
 
 
+def restore_import_order() -> None:
+    """pytest puts the suite's folder first. That is site-packages, which would then hide the user's PYTHONPATH."""
+    home = str(Path(adapters.__file__).parents[2])
+    while sys.path.count(home) > 1:
+        sys.path.remove(home)
+
+
 @functools.cache
 def load_implementation(name: str) -> ModuleType:
     """Import a shipped adapter, a `.py` file, an entry point of `tensorbaton.implementations` or a module."""
+    restore_import_order()
     try:
         return _import(name)
     except BrokenImplementation:
