@@ -39,7 +39,7 @@ def environment(request, tmp_path_factory):
         requirement = f"{next(folder.glob('dist/*.whl'))}[mpi]"
     else:
         commit_all(source)
-        requirement = f"tensorbaton[mpi] @ git+{source.as_uri()}"
+        requirement = f"tensorbaton[mpi] @ git+file://localhost{source}"  # older pips insist on a host
     subprocess.run([sys.executable, "-m", "venv", venv], check=True, timeout=300)
     subprocess.run([venv / "bin" / "pip", "install", "-q", requirement, "mpich"], check=True, timeout=900)
     shutil.rmtree(source)

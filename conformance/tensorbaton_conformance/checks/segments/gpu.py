@@ -5,6 +5,8 @@ from .. import Trial, check
 from .._gpu import Rig
 from ._exchange import Exchange, unpacked
 
+_TURNS = 4
+
 
 @check("segments.gpu-rounds-follow-the-streams", "behaviour", ranks=(2,), gpu=True)
 def rounds_follow_the_streams(trial: Trial, peer: Peer) -> None:
@@ -12,14 +14,17 @@ def rounds_follow_the_streams(trial: Trial, peer: Peer) -> None:
     rig = Rig(trial)
     with Exchange(trial, peer, 4096) as exchange:
         segment, results = exchange.segment, []
-        for turn in range(4):
+        for turn in range(_TURNS):
             slow = turn % 2 == peer.rank
             with rig.new_stream(), peer.expecting(f"round {turn} to finish"):
                 segment.store((rig.late if slow else rig.upload)(exchange.message(turn)))
                 segment.push()
                 if slow:
+                    peer.announce(f"stored {turn}")
                     rig.late(exchange.message(turn))  # holds up the reduce while the other rank stores again
                 results.append(unpacked(segment.reduce()))
+                if slow and turn + 1 < _TURNS:
+                    peer.wait_for(f"stored {turn + 1}")  # before any call that could let the reduce catch up
         rig.finish()
         for turn, (count, offset, data) in enumerate(results):
             exchange.verify((count, offset, rig.download(data)), turn)
