@@ -130,11 +130,8 @@ class Exchange:
 
 
 def unpacked(result: Any) -> tuple[Any, Any, Any]:
-    expect(
-        isinstance(result, tuple | list) and len(result) == 3,
-        "reduce to return (count, offset, data)",
-        shown(result),
-    )
+    if not (isinstance(result, tuple | list) and len(result) == 3):  # showing it would wait for a GPU
+        raise Violation("reduce to return (count, offset, data)", shown(result))
     return result[0], result[1], result[2]
 
 
