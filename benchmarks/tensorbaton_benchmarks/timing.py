@@ -116,16 +116,24 @@ def measure(case: Case, bench: Bench, effort: Effort, team: Team) -> Timings:
         rounds = min(_MOST_ROUNDS, max(effort.least_rounds, round(effort.seconds / longest)))
         gc.freeze()  # so that a collection costs the same whatever was imported or set up
         stack.callback(gc.unfreeze)
+        singles = (
+            max(1, min(_MOST_LATENCIES // rounds, ours.steps // 4))
+            if ours.steps > 1 and effort.complete
+            else 0
+        )
+        latencies: list[float] = []
         for turn in range(rounds):
+            latencies += [ours.sample(1) for _ in range(singles)]
             for contender in everyone if turn % 2 else reversed(everyone):
                 contender.samples.append(contender.sample(contender.steps))
-        latencies = ours.samples
-        if ours.steps > 1 and effort.complete:
-            latencies = [ours.sample(1) for _ in range(min(_MOST_LATENCIES, ours.steps * rounds // 4 + 1))]
         for contender in everyone:
             contender.verify()
     return Timings(
-        ours.samples, latencies, {name: one.samples for name, one in rivals.items()}, absent, peak_memory
+        ours.samples,
+        latencies or ours.samples,
+        {name: one.samples for name, one in rivals.items()},
+        absent,
+        peak_memory,
     )
 
 
