@@ -18,9 +18,7 @@ PUBLIC = """
 
 def test_these_names_are_public_and_no_others():
     hidden = ("_", "@")  # pytest adds the second kind to any package that ships a plugin
-    assert (
-        {name for name in vars(tb) if not name.startswith(hidden)} == set(tb.__all__) == set(PUBLIC.split())
-    )
+    assert {name for name in dir(tb) if not name.startswith(hidden)} == set(tb.__all__) == set(PUBLIC.split())
 
 
 def test_the_reference_claims_every_capability():
@@ -47,11 +45,8 @@ def loaded_by(statement, after=""):
 
 
 def test_importing_the_library_loads_numpy_and_nothing_else():
-    ours = loaded_by("import tensorbaton", after="import numpy") - {
-        "numpy",
-        "__mp_main__",
-    }  # an alias of __main__
-    assert ours == {"tensorbaton"}
+    loaded = loaded_by("from tensorbaton import *", after="import numpy")
+    assert loaded - {"numpy", "__mp_main__"} == {"tensorbaton"}  # the second is an alias of __main__
 
 
 def test_the_command_line_starts_without_its_heavy_dependencies():

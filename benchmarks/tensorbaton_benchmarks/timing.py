@@ -128,13 +128,8 @@ def measure(case: Case, bench: Bench, effort: Effort, team: Team) -> Timings:
                 contender.samples.append(contender.sample(contender.steps))
         for contender in everyone:
             contender.verify()
-    return Timings(
-        ours.samples,
-        latencies or ours.samples,
-        {name: one.samples for name, one in rivals.items()},
-        absent,
-        peak_memory,
-    )
+    theirs = {name: one.samples for name, one in rivals.items()}
+    return Timings(ours.samples, latencies or ours.samples, theirs, absent, peak_memory)
 
 
 def slowest(ranks: list[Timings]) -> Timings:

@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).parent
+AT_ONCE = 3 * len(os.sched_getaffinity(0))  # so the runs crowd each other too
 # Each ends by itself once its standard input closes, however this process ends.
 BUSY = """
 import os, sys, threading
@@ -34,11 +36,13 @@ def main(runs="20", *implementations):
         subprocess.Popen([sys.executable, "-c", BUSY], stdin=subprocess.PIPE) for _ in os.sched_getaffinity(0)
     ]
     try:
-        outcomes = [
-            passes(implementation, seed)
-            for implementation in implementations or ("reference", "minimal", "slow")
-            for seed in range(1, int(runs) + 1)
-        ]
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            trials = [
+                pool.submit(passes, implementation, seed)
+                for seed in range(1, int(runs) + 1)
+                for implementation in implementations or ("reference", "minimal", "slow")
+            ]
+        outcomes = [trial.result() for trial in trials]
     finally:
         for process in busy:
             process.communicate(timeout=60)
