@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from ...harness.preemption import Action, points_of, stopped_at
+from ...harness.preemption import Action, Point, points_of, stopped_at
 from .. import Deadline, Trial
 from ._subject import Subject, under
 
@@ -16,10 +16,17 @@ def interleave(
     A default run stops after `seconds`, but on a busy machine not before `least` tries or ten times as long.
     """
     prepare()[0]()  # lines that run once in a process, such as imports, would never be reached again
-    points = points_of(trial, prepare()[0])
-    # Every line is tried once before a loop gets its other turns.
-    shuffled = [points[index] for index in trial.rng.permutation(len(points))]
-    shuffled.sort(key=lambda point: point.visit > 1)
+    action = prepare()[0]
+    points = points_of(trial, action)
+    again = {(point.file, point.line) for point in points_of(trial, action)}
+
+    def priority(point: Point) -> int:
+        """Lazy set-up first, where a second turn shows it half done. Then each line once, and then the loops."""
+        if point.visit <= 2 and (point.file, point.line) not in again:
+            return 0
+        return 1 if point.visit == 1 else 2
+
+    shuffled = sorted((points[index] for index in trial.rng.permutation(len(points))), key=priority)
     enough = Deadline(None if trial.full else seconds)
     for number, point in zip(trial.rounds(300, 3000, 10 * seconds), shuffled, strict=False):
         if number >= least and enough.expired():
