@@ -78,7 +78,10 @@ def test_a_device_array_passes_between_streams(cupy, counts, copy):
 @pytest.mark.parametrize("device", ["cpu", "cuda:0", "cuda:1"])
 def test_any_map_takes_dlpack_and_cupy_arrays(cupy, foreign, device):
     class OnHost:
-        __dlpack__, __dlpack_device__ = batch(3).__dlpack__, batch(3).__dlpack_device__
+        __dlpack_device__ = batch(3).__dlpack_device__
+
+        def __dlpack__(self, **options):
+            return batch(3).__dlpack__(**options)
 
     staging, theirs = tb.StagingMap(["float32"] * 3, device=device), foreign(batch(1))
     staging.put(0, [OnHost(), cupy.asarray(batch(2)), theirs])

@@ -133,7 +133,10 @@ def test_misuse_is_refused(tmp_path):
 def test_an_array_that_offers_only_dlpack_is_written(binary):
     class Foreign:
         values = np.arange(3.0)
-        __dlpack__, __dlpack_device__ = values.__dlpack__, values.__dlpack_device__
+        __dlpack_device__ = values.__dlpack_device__
+
+        def __dlpack__(self, **options):
+            return self.values.__dlpack__(**options)
 
     with tb.MemoryFile(binary) as file:
         file.write(Foreign())

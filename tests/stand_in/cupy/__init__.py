@@ -80,3 +80,4 @@ def _reduction(function):
 
 
 sum, mean, max, min = map(_reduction, (_np.sum, _np.mean, _np.max, _np.min))
+amax, amin = max, min  # their names before NumPy 1.25
