@@ -78,6 +78,6 @@ def error(got: Sequence[ArrayLike], want: Sequence[ArrayLike]) -> float:
         return math.inf
     errors = [
         float(np.abs(np.subtract(ours, theirs)).max()) / (float(np.abs(theirs).max()) or 1.0)
-        for ours, theirs in zip(got, want, strict=True)
+        for ours, theirs in zip(map(np.asarray, got), map(np.asarray, want), strict=True)
     ]
     return math.inf if any(map(math.isnan, errors)) else max(errors)

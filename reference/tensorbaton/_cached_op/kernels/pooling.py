@@ -24,7 +24,9 @@ def pooling(plan: Planner, a: Attrs, x: Array) -> Array:
         space = range(2, x.ndim)
         if a.pool_type == "avg":
             return plan.mean(x, space)
-        return plan.reduce(np.max if a.pool_type == "max" else np.sum, x, space)
+        if a.pool_type == "max":
+            return plan.reduce(np.max, x, space)
+        return plan.reduce(np.sum, x, space)
 
     expect.rank(x, len(a.kernel) + 2, len(a.kernel) + 2)
     divisor = 1.0
