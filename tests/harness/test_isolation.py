@@ -1,7 +1,7 @@
 """Whatever an implementation does to its process is one result, and the run goes on."""
 
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
@@ -59,6 +59,23 @@ def test_a_daemon_left_by_a_check_is_ended(tmp_path):
     [result] = results(tmp_path, changes, "scopes.name-basic")
     assert result.status == "crashed"
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
+
+
+def test_a_check_that_kills_its_supervisor_leaves_nothing(tmp_path):
+    changes = f"""
+        def current_name_scope():
+            folder = os.path.dirname(os.readlink("/proc/self/fd/1"))
+            open({str(tmp_path / "left")!r}, "w").write(f"{{os.getpid()}} {{folder}}")
+            os.kill(os.getppid(), 9)
+            threading.Event().wait(60)
+    """
+    [result] = results(tmp_path, changes, "scopes.name-basic")
+    pid, folder = (tmp_path / "left").read_text().split(" ", 1)
+    assert result.status == "crashed"
+    assert "tb-check-" in folder
+    assert not os.path.exists(folder)
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
 
 
 def test_threads_started_on_import_are_there_for_each_check(tmp_path):

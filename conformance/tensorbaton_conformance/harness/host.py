@@ -25,7 +25,7 @@ from .options import Options
 from .processes import Link, Process
 from .registry import Check, find_check
 from .results import Crash, NotRun, Outcome, Verdict
-from .supervisor import Job, Supervisor
+from .supervisor import Job, Supervisor, clear_up_after
 from .trial import Trial
 
 _IMPORT_SECONDS = 180
@@ -64,7 +64,12 @@ class Host:
 
     def perform(self, job: Job) -> Outcome:
         self._process.send(job)
-        outcome: Outcome = self._process.receive("the check to finish")
+        trial: Trial = self._process.receive("the check to start")
+        try:
+            outcome: Outcome = self._process.receive("the check to finish")
+        except Crash:
+            clear_up_after(self._process.pid, trial)
+            raise
         return outcome
 
     def close(self) -> None:

@@ -52,6 +52,7 @@ class Supervisor:
 
     def run(self, job: Job) -> Outcome:
         trial = Trial(self._options, job.id, Path(tempfile.mkdtemp(prefix="tb-check-")))
+        self._client.send(trial)  # so that the client can clear up, should this process be killed
         child = Process(_execute, job, trial, fresh=not self._fork, name="the check's process", patience=30)
         try:
             try:
@@ -112,6 +113,19 @@ def _execute(link: Link, job: Job, trial: Trial) -> Outcome:
         outcome = Outcome.of(error, trial.announced() or "no error")
     gc.collect()  # the process is about to be killed, so finalizers get their chance now
     return outcome
+
+
+def clear_up_after(supervisor: int, trial: Trial) -> None:
+    """Do what a killed supervisor could not. It led a session, so its check's processes can be found."""
+    left = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(ProcessLookupError, psutil.NoSuchProcess):
+            if os.getsid(process.pid) == supervisor:
+                process.kill()
+                left.append(process)
+    psutil.wait_procs(left, timeout=2)
+    if trial.folder.exists():
+        remove_files(trial)
 
 
 def remove_files(trial: Trial) -> None:
