@@ -5,7 +5,7 @@ import mmap
 import os
 import signal
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -64,9 +64,9 @@ class Process:
 
     def children(self, recursive: bool = False) -> list["Process"]:
         by_parent: dict[int, list[Process]] = {}
-        for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+        for process in process_iter():
             with contextlib.suppress(NoSuchProcess):
-                by_parent.setdefault(int(_stat(pid)[1]), []).append(Process(pid))
+                by_parent.setdefault(int(_stat(process.pid)[1]), []).append(process)
         found = by_parent.pop(self.pid, [])
         for child in found if recursive else ():
             found += by_parent.pop(child.pid, [])
@@ -100,6 +100,12 @@ class Process:
             if timeout is not None and time.monotonic() - began >= timeout:
                 raise TimeoutExpired(self.pid)
             time.sleep(_POLL_SECONDS)
+
+
+def process_iter() -> Iterator[Process]:
+    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+        with contextlib.suppress(NoSuchProcess):
+            yield Process(pid)
 
 
 def wait_procs(processes: Iterable[Process], timeout: float) -> None:

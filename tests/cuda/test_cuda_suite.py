@@ -93,6 +93,7 @@ def test_the_substitute_for_psutil_agrees_with_it():
         ours, theirs = substitute.Process(shell.pid), psutil.Process(shell.pid)
         assert [one.pid for one in ours.children()] == [one.pid for one in theirs.children()] != []
         assert {ours, *ours.children()} <= set(substitute.Process().children(recursive=True))
+        assert {ours, substitute.Process()} <= set(substitute.process_iter())
         assert (ours.num_threads(), ours.num_fds()) == (theirs.num_threads(), theirs.num_fds())
         assert ours.memory_info().vms == theirs.memory_info().vms
         with pytest.raises(substitute.TimeoutExpired):
