@@ -3,6 +3,7 @@
 import enum
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -47,8 +48,8 @@ History: TypeAlias = tuple[Operation, ...]  # in order of `start`
 class Recorder:
     """Ticks are taken outside the call, so a recorded interval always contains the real one."""
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()  # guards the clock and the list
+    def __init__(self, lock: AbstractContextManager[object] | None = None) -> None:
+        self._lock = lock or threading.Lock()  # guards the clock and the list
         self._clock = 0
         self._operations: list[Operation] = []
 

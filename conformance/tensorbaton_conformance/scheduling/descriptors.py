@@ -1,0 +1,195 @@
+"""Waits on sockets and pipes, which is also how an `asyncio` loop sleeps; and the start of other processes."""
+
+import _posixsubprocess
+import _signal  # type: ignore[import-not-found]
+import _socket
+import math
+import os
+import posix
+import select
+import selectors
+import socket
+import stat
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from typing import Any
+
+from . import cpython
+from .threads import Managed, Wait, current
+
+_poll = select.poll
+_STARTERS = [_posixsubprocess.fork_exec, posix.fork, posix.forkpty, posix.posix_spawn, posix.posix_spawnp]
+_STARTERS.append(posix.system)
+_builtin_select, _builtin_read, _builtin_pipe, _builtin_pair = (
+    select.select,
+    posix.read,
+    posix.pipe,
+    _socket.socketpair,
+)
+
+
+def _wait(
+    me: Managed, descriptors: Iterable[int], ready: Callable[[], object], timeout: float | None
+) -> bool:
+    """`descriptors` leaves out an event loop's own means of waking, which is no concern of the test's."""
+    scheduler = me.scheduler
+    if scheduler is None:
+        return True
+    wait = Wait("input", ready, scheduler.clock.after(timeout))
+    outside = scheduler.outside
+    for descriptor in descriptors:
+        outside.name(_kind(descriptor))
+        wait.outside |= descriptor not in outside.own_descriptors or outside.started_process
+    return bool(scheduler.wait(me, wait))
+
+
+def _kind(descriptor: int) -> str:
+    try:
+        return "a socket" if stat.S_ISSOCK(os.fstat(descriptor).st_mode) else "a pipe or device"
+    except OSError:
+        return "a closed descriptor"
+
+
+def _has_events(look: Callable[[], Any]) -> bool:
+    try:
+        return any(look())
+    except (OSError, ValueError):
+        return True  # the thread that waits is to see the error
+
+
+def _readable(descriptor: int) -> Callable[[], object]:
+    poller = _poll()
+    poller.register(descriptor, select.POLLIN)
+    return lambda: poller.poll(0)
+
+
+def _selector_method(real: Callable[..., Any]) -> Callable[..., Any]:
+    def select(selector: Any, timeout: float | None = None) -> Any:
+        if (me := current()) is None:
+            return real(selector, timeout)
+        polls = timeout is not None and timeout <= 0
+        me.scheduler.point(me, "looking for input")
+        if (events := real(selector, 0)) or polls:
+            return events
+        descriptors = [key.fd for key in selector.get_map().values() if not _wakes_a_loop(key)]
+        _wait(me, descriptors, lambda: _has_events(lambda: real(selector, 0)), timeout)
+        return real(selector, 0)
+
+    return select
+
+
+def _wakes_a_loop(key: selectors.SelectorKey) -> bool:
+    handle = key.data[0] if type(key.data) is tuple and key.data else None
+    return getattr(getattr(handle, "_callback", None), "__name__", "") == "_read_from_self"
+
+
+def _select(real: Callable[..., Any]) -> Callable[..., Any]:
+    def select(reading: Any, writing: Any, failing: Any, timeout: float | None = None) -> Any:
+        if (me := current()) is None or (timeout is not None and not 0 < timeout < math.inf):
+            return real(reading, writing, failing, timeout)
+        lists = list(reading), list(writing), list(failing)
+        me.scheduler.point(me, "looking for input")
+        if not any(real(*lists, 0)):
+            descriptors = [
+                item if isinstance(item, int) else item.fileno() for part in lists for item in part
+            ]
+            _wait(me, descriptors, lambda: _has_events(lambda: real(*lists, 0)), timeout)
+        return real(*lists, 0)
+
+    return select
+
+
+def _read(real: Callable[[int, int], bytes]) -> Callable[[int, int], bytes]:
+    def read(descriptor: int, length: int) -> bytes:
+        me = current()
+        if me is None or not length or not os.get_blocking(descriptor) or _readable(descriptor)():
+            return real(descriptor, length)
+        copy = os.dup(descriptor)  # a real read goes on if another thread closes the descriptor
+        try:
+            _wait(me, [descriptor], _readable(copy), None)
+            return real(copy, length)
+        finally:
+            os.close(copy)
+
+    return read
+
+
+def _receiver(name: str, flags_at: int) -> Callable[..., Any]:
+    real = getattr(_socket.socket, name)
+
+    def receive(sock: socket.socket, *arguments: Any, **keywords: Any) -> Any:
+        me = current()
+        flags = arguments[flags_at] if len(arguments) > flags_at else keywords.get("flags", 0)
+        if me is None or sock.gettimeout() == 0 or flags & socket.MSG_DONTWAIT:
+            return real(sock, *arguments, **keywords)
+        me.scheduler.outside.name("a socket")
+        me.scheduler.point(me, "receiving")
+        if sock.fileno() < 0 or _readable(sock.fileno())():
+            return real(sock, *arguments, **keywords)
+        copy = _socket.socket(sock.family, sock.type, sock.proto, os.dup(sock.fileno()))
+        try:
+            if not _wait(me, [sock.fileno()], _readable(copy.fileno()), sock.gettimeout()):
+                raise TimeoutError("timed out")
+            return real(sock if sock.fileno() >= 0 else copy, *arguments, **keywords)
+        finally:
+            copy.close()
+
+    return receive
+
+
+def _sender(name: str) -> Callable[..., Any]:
+    real = getattr(_socket.socket, name)
+
+    def send(sock: socket.socket, *arguments: Any) -> Any:
+        if (me := current()) is not None:
+            me.scheduler.point(me, "sending")
+        return real(sock, *arguments)
+
+    return send
+
+
+def _pair_maker(real: Callable[..., Any]) -> Callable[..., Any]:
+    def make(*arguments: Any) -> Any:
+        ends = real(*arguments)
+        if (me := current()) is not None:
+            me.scheduler.outside.own_descriptors.update(
+                end if type(end) is int else end.fileno() for end in ends
+            )
+        return ends
+
+    return make
+
+
+def _starter(real: Callable[..., Any]) -> Callable[..., Any]:
+    def start(*arguments: Any, **keywords: Any) -> Any:
+        if (me := current()) is not None:
+            me.scheduler.outside.name("another process")
+            me.scheduler.outside.started_process = True
+            me.scheduler.run.processes += 1
+        return real(*arguments, **keywords)
+
+    return start
+
+
+def _alarm(real: Callable[..., Any]) -> Callable[..., Any]:
+    def set_alarm(*arguments: Any) -> Any:
+        if (me := current()) is not None:
+            me.scheduler.outside.name("a timer that sends a signal")
+        return real(*arguments)
+
+    return set_alarm
+
+
+def install(undo: ExitStack) -> None:
+    wrappers: list[tuple[Any, Callable[..., Any]]] = [(_builtin_select, _select), (_builtin_read, _read)]
+    wrappers += [(_builtin_pipe, _pair_maker), (_builtin_pair, _pair_maker)]
+    wrappers += [(_signal.alarm, _alarm), (_signal.setitimer, _alarm)]
+    for builtin, wrap in wrappers + [(starter, _starter) for starter in _STARTERS]:
+        cpython.redirect(undo, builtin, wrap(cpython.copy_of(builtin)))
+    for selector in (selectors.EpollSelector, selectors.PollSelector):
+        cpython.replace(undo, selector, "select", _selector_method(selector.select))
+    receivers = {"recv": 1, "recvfrom": 1, "recv_into": 2, "recvfrom_into": 2, "recvmsg": 2, "_accept": 0}
+    for name, flags_at in receivers.items():
+        cpython.replace(undo, socket.socket, name, _receiver(name, flags_at))
+    for name in ("send", "sendall"):
+        cpython.replace(undo, socket.socket, name, _sender(name))

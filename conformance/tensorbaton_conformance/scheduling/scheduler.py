@@ -1,0 +1,454 @@
+"""Lets one thread run at a time, and decides at each point which.
+
+The real primitives keep their state. A thread that would block leaves a test of whether it could go on, and
+sleeps at a gate of its own until it is given the turn. Only the thread that has the turn changes anything here.
+"""
+
+import _thread
+import math
+from collections.abc import Callable, Hashable
+from types import FrameType
+from typing import TypeAlias
+
+from . import tearing
+from .clock import SECOND, TIE, Clock, real_monotonic, real_sleep
+from .diagnosis import Holders, failure_from, stuck
+from .outside import PATIENCE, Outside
+from .places import NOWHERE, Kind, Place
+from .progress import CHECK_EVERY, Progress
+from .runs import Deadlock, Ending, Livelock, Run, Stalled, Stuck, Turn
+from .schedule import Conditions, Switch
+from .sharing import Sharing
+from .strategies import Strategy
+from .threads import Abort, Managed, Wait, managed, real_acquire, real_join, real_release
+from .unsteered import wait_unsteered
+from .watching import Watched
+
+Hook: TypeAlias = Callable[[Place], None]
+
+_TURNS_OF_A_LOOP = 256  # in the plain order, before the next thread gets a chance
+_MOST_ABORTS = 50  # a thread that swallows more is left asleep for good
+_POLL = 0.0002
+_PLAIN = Strategy()
+_get_ident = _thread.get_ident
+
+
+class Scheduler:
+    def __init__(self, watched: Watched, outside: Outside, early_timeouts: bool) -> None:
+        self.watched, self.outside, self.early_timeouts = watched, outside, early_timeouts
+        self.clock = Clock()
+        self.sharing = Sharing(watched)
+        self.start_tracing: Callable[[], None] = lambda: None
+        self.threads: list[Managed] = []  # those that live, by number; the test's own is first
+        self.dormant: list[Managed] = []  # left waiting by earlier schedules; they join in once woken
+        self.holders: Holders = {}
+        self.running: Managed | None = None
+        self.handover = _thread.allocate_lock()  # guards `away`, the one thing that the watchdog also changes
+        self.locks_are_probed = False  # if so, a switch before a release can make a difference
+        self.hook: Hook | None = None
+        self.run = Run(Conditions())
+        self.steps = 0
+        self.origins: set[Hashable] = set()  # of the threads that this run has started
+        self.serial = 0  # numbers the objects whose order in a set must repeat
+        self.tracing = False
+        self._strategy = _PLAIN
+        self._recording = False
+        self._turn = Turn(0)
+        self._progress = Progress(self.run.conditions, watched)
+        self._grace: float | None = None  # what is left of it in this run
+        self._ended: Managed | None = None  # its thread may still be running finalizers
+        self._undecided = False
+        self._interrupted = False
+        self._readings = 0
+
+    def begin(self, main: Managed, strategy: Strategy, conditions: Conditions, hook: Hook | None) -> Run:
+        self.run = Run(conditions)
+        self._strategy, self._progress, self.hook = strategy, Progress(conditions, self.watched), hook
+        self.steps = self.serial = self._readings = 0
+        self._grace, self._recording, self.tracing = None, True, False
+        self.threads, self.running, self.origins = [], main, set()
+        self.admit(main)
+        self._turn = Turn(0)
+        self.run.turns.append(self._turn)
+        return self.run
+
+    def admit(self, thread: Managed) -> None:
+        thread.number, thread.place, thread.visits = len(self.run.names), NOWHERE, {}
+        self.run.names.append(thread.name)
+        self.threads.append(thread)
+        if not self.tracing and (thread.number or self.hook):
+            self.tracing = True
+            self.threads[0].visits.clear()
+            self.start_tracing()
+
+    def stop_recording(self) -> None:
+        """What follows only clears up."""
+        if self._recording:
+            self._recording, self._strategy, self.hook = False, _PLAIN, None
+            self.run.steps = self.steps
+            self._turn = Turn(0)
+            self._progress.shorten()
+
+    def fail(self, thread: Managed, error: BaseException) -> None:
+        if self._recording:
+            self.run.failure = failure_from(error, thread.number)
+            self.stop_recording()
+
+    # Points, at which the running thread could go on
+
+    def step(self, place: Place, frame: FrameType) -> None:
+        """Called before each place of watched code, in any thread."""
+        me = managed.get(_get_ident())
+        if me is None or me.inside or me.importing or not self.tracing or me.scheduler is not self:
+            return
+        if me.write is not None:
+            self._end_write(me, place)
+        if self.hook is not None:
+            self.hook(place)
+        if place.kind is Kind.BETWEEN:
+            return
+        me.inside = True
+        try:
+            if me.away and not self._come_back(me):
+                return
+            me.place = place
+            visit = me.visits[place] = me.visits.get(place, 0) + 1
+            if len(self.threads) == 1:
+                self._pass(me, place, visit, False, False)
+                return
+            subject = me.subject = self.sharing.shared.get(place)
+            if subject is None and not visit & (visit - 1):
+                self.sharing.observe(me.number, place, frame)
+                subject = me.subject = self.sharing.shared.get(place)
+            gives_way = not visit % _TURNS_OF_A_LOOP and place.kind is Kind.LOOP
+            self._pass(me, place, visit, subject is not None, gives_way)
+            if place.may_write_array and me.scheduler is self and (target := tearing.target_at(place, frame)):
+                self._begin_write(me, place, target)
+        finally:
+            me.inside = False
+
+    def point(
+        self, me: Managed, action: str, subject: Hashable = None, shared: bool = True, gives_way: bool = False
+    ) -> None:
+        """Called by a primitive before it acts."""
+        me.inside = True
+        try:
+            if (me.away and not self._come_back(me)) or me.importing:
+                return
+            if self.dormant:
+                self._wake_dormant()
+            if self.tracing:
+                place, visit = self._visit(me, action)
+                me.subject = subject
+                self._pass(me, place, visit, shared, gives_way or not visit % _TURNS_OF_A_LOOP)
+        finally:
+            me.inside = False
+
+    def count_reading(self) -> None:
+        """A loop that only reads the clock must see it move, even while nothing is traced."""
+        self._readings += 1
+        if (excess := self._readings - self.run.conditions.hurry_after) > 0:
+            self.clock.now += excess
+            self.run.hurried = True
+
+    def _visit(self, me: Managed, action: str) -> tuple[Place, int]:
+        place = me.place.inner(action)
+        visit = me.visits[place] = me.visits.get(place, 0) + 1
+        return place, visit
+
+    def _pass(self, me: Managed, place: Place, visit: int, shared: bool, gives_way: bool) -> None:
+        self.steps += 1
+        self._turn.places.append(place)
+        if not self.steps % CHECK_EVERY:
+            self._check(me)
+        strategy = self._strategy
+        asks = (shared or strategy.everywhere) and len(self.threads) > 1 and me.scheduler is self
+        if (asks and strategy.considers(me, place, visit)) or (gives_way and me.scheduler is self):
+            chosen = self._choose(me, place, visit, self.ready(), gives_way)
+            if chosen is not me:
+                self._switch(me, chosen, Ending.SWITCHED)
+
+    def _begin_write(self, me: Managed, place: Place, target: tuple[object, object]) -> None:
+        # Another process would see the new values, then the old ones again.
+        if not self.outside.started_process and (self.early_timeouts or len(self.ready()) > 1):
+            me.write = (self.steps, tearing.Write(place, *target))
+
+    def _end_write(self, me: Managed, following: Place) -> None:
+        (began, write), me.write = me.write, None
+        if write.place is not following.follows or began != self.steps or me.away:
+            return  # it raised, or it ran code with places of its own
+        me.inside = True
+        try:
+            place, visit = write.place.inner(tearing.HALF_DONE), me.visits[write.place]
+            if self._strategy.considers(me, place, visit):
+                chosen = self._choose(me, place, visit, self.ready(), False)
+                if chosen is not me:
+                    self._turn.places.append(place)
+                    with write.half_done():
+                        self._switch(me, chosen, Ending.SWITCHED)
+        finally:
+            me.inside = False
+
+    def _check(self, me: Managed) -> None:
+        if me.doomed:
+            self._abort(me)
+        main = self.threads[0]
+        leap = self._progress.check(self.steps, self.threads)
+        earliest = self._earliest()
+        if leap and earliest > self.clock.now:
+            self.run.hurried |= self._recording and self._progress.hurries
+            self._move_clock(min(self.clock.now + leap, earliest))
+        if self._progress.is_lost(self.steps, self.threads):
+            self._give_up(Livelock)
+        if (main.error or self._interrupted) and not main.away:
+            if me is main:
+                self._raise_pending(me)
+            else:
+                self._switch(me, main, Ending.SWITCHED)
+
+    # Waits
+
+    def wait(self, me: Managed, wait: Wait) -> bool:
+        """Give up the turn until `wait` is ready, or (False) its time has run out."""
+        me.inside = True
+        try:
+            if me.scheduler is not self or (me.away and not self._come_back(me)):
+                return wait_unsteered(me, wait, self.clock)
+            if me.doomed:
+                self._abort(me)
+            self.steps += 1
+            if not self.steps % CHECK_EVERY:
+                self._check(me)
+            wait.since, me.wait = self.steps, wait
+            place, visit = self._visit(me, f"waiting: {wait.action}")
+            self._turn.places.append(place)
+            self._switch(me, self._next(me, place, visit), Ending.WAITS)
+            return bool(wait.ready())
+        finally:
+            me.wait, me.inside = None, False
+
+    def ready(self) -> list[Managed]:
+        now = self.clock.now
+        return [
+            thread
+            for thread in self.threads
+            if not thread.away and ((wait := thread.wait) is None or wait.ready() or wait.deadline <= now)
+        ]
+
+    def _wake_dormant(self) -> None:
+        for thread in [thread for thread in self.dormant if thread.wait and thread.wait.ready()]:
+            self.dormant.remove(thread)
+            self.admit(thread)
+
+    def _next(self, me: Managed, place: Place, visit: int) -> Managed:
+        """Who runs now that `me` cannot."""
+        if self.dormant:
+            self._wake_dormant()
+        return self._choose(me, place, visit, self.ready() or self._idle(), True)
+
+    def _choose(
+        self, me: Managed, place: Place, visit: int, ready: list[Managed], gives_way: bool
+    ) -> Managed:
+        plain = me
+        if gives_way:
+            plain = next((thread for thread in ready if thread.number > me.number), ready[0])
+        if self.early_timeouts and self._strategy.wakes_early():
+            ready = [
+                thread
+                for thread in self.threads
+                if thread in ready or (thread.wait is not None and thread.wait.deadline < math.inf)
+            ]
+        if len(ready) == 1:
+            return ready[0]
+        self.run.overlapped |= self._recording
+        chosen = self._strategy.choose(me, place, visit, ready, plain)
+        if chosen is not plain:
+            self.run.switches.append(Switch(me.number, place.key, visit, chosen.number, place.line))
+            if self.early_timeouts and chosen.wait is not None and not chosen.wait.ready():
+                self._move_clock(chosen.wait.deadline)
+        return chosen
+
+    def _earliest(self) -> float:
+        return min((thread.wait.deadline for thread in self.threads if thread.wait), default=math.inf)
+
+    def _move_clock(self, moment: float) -> None:
+        deadlines = [thread.wait.deadline for thread in self.threads if thread.wait]
+        ties = [
+            deadline for deadline in deadlines if moment < deadline <= moment + TIE and moment in deadlines
+        ]
+        self.clock.now = int(max(self.clock.now, moment, *ties))
+
+    def _idle(self) -> list[Managed]:
+        """Nobody can run: hear what is outside, then move the clock, and failing that give up."""
+        self._progress.rest(self.steps)
+        while True:
+            earliest = self._earliest()
+            expected = any(thread.away or (thread.wait and thread.wait.outside) for thread in self.threads)
+            expected = expected or self.outside.process_is_running()
+            if ready := self._listen(earliest, expected):
+                return ready
+            if earliest < math.inf:
+                self._move_clock(earliest)
+            else:
+                self._give_up(Stalled if expected else Deadlock)
+            if ready := self.ready():
+                return ready
+
+    def _listen(self, earliest: float, expected: bool) -> list[Managed]:
+        """Wait in real time, for as long as something outside may end a wait."""
+        outside, real_time = self.outside, self.run.conditions.real_time
+        if not expected:
+            self.run.jumped |= self._recording
+            if not (real_time or outside.has_threads):
+                return []
+        if self._grace is None:
+            self._grace = outside.grace()
+        graceful = (
+            self._recording and not expected and (real_time or (earliest == math.inf and bool(outside.names)))
+        )
+        quiet = (PATIENCE if self._recording else 1.0) if expected else self._grace if graceful else 0.0
+        longest = min((earliest - self.clock.now) / SECOND, PATIENCE)
+        start = real_monotonic()
+        while True:
+            busy = outside.threads_ran()
+            self._wake_dormant()
+            ready, passed = self.ready(), real_monotonic() - start
+            if ready or passed >= longest or (passed >= quiet and not busy):
+                break
+            real_sleep(min(_POLL + passed / 20, 0.02))
+        self.run.waited += passed if quiet else 0
+        if graceful:
+            self._grace = max(0.0, self._grace - passed)
+            if ready:
+                self.run.heard = True
+                outside.note_native_threads()
+        if ready and quiet:
+            self.clock.now += round(min(passed, longest) * SECOND)
+        return ready
+
+    def _give_up(self, kind: type[Stuck]) -> None:
+        main = self.threads[0]
+        if self._recording:
+            self.run.failure = stuck(kind, self.threads, self.holders, self.watched, self.outside)
+            self.stop_recording()
+        self._progress.shorten()
+        # The test's thread cannot be reached while it is in the kernel; unwinding the rest may free it.
+        for thread in self.threads[1:] if main.away else [main]:
+            thread.error, thread.wait = Abort(), None
+
+    def _abort(self, me: Managed) -> None:
+        me.aborts += 1
+        if me.aborts > _MOST_ABORTS:
+            self.leave(me, ends=False)
+            real_acquire(me.gate)
+        raise Abort
+
+    # Passing the turn
+
+    def _switch(self, me: Managed, chosen: Managed, ending: Ending) -> None:
+        self._give(chosen, ending, wakes=chosen is not me)
+        if chosen is not me:
+            self._park(me)
+        self._raise_pending(me)
+
+    def _give(self, chosen: Managed, ending: Ending, wakes: bool = True) -> None:
+        if self._recording:
+            self._turn.ending = ending
+            wait = chosen.wait
+            self._turn = Turn(chosen.number, wait is not None and not wait.ready())
+            self.run.turns.append(self._turn)
+        self.running = chosen
+        if wakes:
+            real_release(chosen.gate)
+
+    def _raise_pending(self, me: Managed) -> None:
+        if me.error is not None:
+            error, me.error = me.error, None
+            raise error
+
+    def resume(self, me: Managed) -> None:
+        """For a thread that is new, or was not steered for a while: wait for the turn."""
+        self._park(me)
+        if me.scheduler is self:
+            self.start_tracing()
+        self._raise_pending(me)
+
+    def _park(self, me: Managed) -> None:
+        """Sleep until given the turn."""
+        while True:
+            try:
+                real_acquire(me.gate)
+            except BaseException as error:  # from a signal handler; it is raised once the turn is back
+                if self._interrupted:
+                    raise
+                me.error, me.wait, self._interrupted = error, None, True
+                if self.running is not me:
+                    continue
+                real_acquire(me.gate, True, 0.1)
+            if me.scheduler is not self:  # the search is over
+                if me.wait is not None:
+                    wait_unsteered(me, me.wait, self.clock)
+                return
+            if me.number == 0:
+                self._interrupted = False
+            if (ended := self._ended) is None:
+                return
+            self._ended = None
+            real_join(ended.thread, 1.0)  # only a finalizer that needs a lock of ours takes long
+            if not self._undecided:
+                return
+            self._undecided = False
+            chosen = self._next(ended, NOWHERE.inner("end"), 1)
+            self._give(chosen, Ending.ENDED, wakes=chosen is not me)
+            if chosen is me:
+                return
+
+    def leave(self, me: Managed, ends: bool = True) -> None:
+        """The thread's last act under the scheduler."""
+        me.inside = True
+        if me.scheduler is self and (not me.away or self._come_back(me)):
+            me.done = True
+            del managed[me.ident]
+            self.threads.remove(me)
+            self._progress.advance(self.steps)
+            self._ended = me if ends else None
+            main = self.threads[0]
+            if ends and not main.away and not self.ready():
+                # Its finalizers may yet wake somebody, so another thread decides, after they have run.
+                self._undecided, self.running = True, main
+                real_release(main.gate)
+            else:
+                self._give(self._next(me, NOWHERE.inner("end"), 1), Ending.ENDED)
+        me.done = True
+
+    def take_turn_from(self, thread: Managed, steps: int, what: str) -> None:
+        """For the watchdog: `thread` is somewhere that we cannot see, so let another run."""
+        real_acquire(self.handover)
+        thread.away = True  # set before `inside` is read, which the thread does the other way round
+        taken = thread.away = not thread.inside and self.steps == steps and self.running is thread
+        real_release(self.handover)
+        if taken:
+            self.outside.name(what)
+            self.run.waited += 0.01
+            self._give(self._next(thread, NOWHERE.inner("away"), 1), Ending.AWAY)
+
+    def take_those_away(self) -> list[Managed]:
+        """They are steered no longer."""
+        real_acquire(self.handover)
+        away = [thread for thread in self.threads if thread.away]
+        for thread in away:
+            self.threads.remove(thread)
+            thread.scheduler = None
+            del managed[thread.ident]
+        real_release(self.handover)
+        return away
+
+    def _come_back(self, me: Managed) -> bool:
+        """Whether the thread is still steered."""
+        real_acquire(self.handover)
+        was_away, me.away = me.away, False
+        real_release(self.handover)
+        if was_away and me.scheduler is self:
+            self._park(me)
+            self._raise_pending(me)
+        return me.scheduler is self

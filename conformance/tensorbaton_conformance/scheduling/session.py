@@ -1,0 +1,261 @@
+"""Takes control of the process's threads, runs a function under one schedule after another, and gives it back."""
+
+import contextlib
+import gc
+import logging
+import math
+import os
+import random
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from typing import Self
+
+from . import descriptors, locks, starting, timing, unsteered
+from .diagnosis import AFTER_THE_TEST
+from .leftovers import Leftovers, is_idle_worker, is_pool_worker
+from .outside import Outside
+from .runs import Run
+from .schedule import Conditions
+from .scheduler import Hook, Scheduler
+from .strategies import Strategy
+from .threads import Abort, Managed, Wait, current, managed
+from .tracing import Tracer
+from .watchdog import Watchdog
+from .watching import Watched
+
+_SETTLING_STEPS = 2_000
+_COLLECT_EVERY = 16  # schedules
+
+_open: list["Session"] = []
+
+
+def point() -> None:
+    """Another thread may run here, although the caller's code is not watched."""
+    if (me := current()) is not None:
+        me.scheduler.point(me, "its next call")
+
+
+def settle(steps: int = _SETTLING_STEPS) -> None:
+    """Let the other threads run until each waits or has ended, for at most `steps`. The clock does not jump."""
+    if (me := current()) is None:
+        raise RuntimeError("settle() is for a thread that a Session steers")
+    scheduler: Scheduler = me.scheduler
+    end = scheduler.steps + steps
+
+    def settled() -> bool:
+        now = scheduler.clock.now
+        return scheduler.steps > end or all(
+            thread is me or thread.away or (wait is not None and wait.deadline > now and not wait.ready())
+            for thread in scheduler.threads
+            for wait in [thread.wait]
+        )
+
+    scheduler.point(me, "settling", shared=False)
+    if len(scheduler.threads) > 1:
+        scheduler.wait(me, Wait(AFTER_THE_TEST, settled))
+
+
+class Session:
+    """`watch`, `always_watch`: see `Watched`. `roots`: objects that outlive a schedule, besides modules.
+
+    `teardown` follows each call of the function, under the same schedule.
+    `escapes` says which of the function's exceptions end the whole search, as `KeyboardInterrupt` does.
+    """
+
+    def __init__(
+        self,
+        watch: Iterable[str] = (),
+        *,
+        always_watch: Iterable[str] = (),
+        early_timeouts: bool = False,
+        roots: Iterable[object] = (),
+        teardown: Callable[[], object] = lambda: None,
+        escapes: Callable[[BaseException], bool] = lambda error: False,
+    ) -> None:
+        self._watched = Watched(watch, always_watch)
+        self._early_timeouts, self._teardown, self._escapes = early_timeouts, teardown, escapes
+        self._leftovers = Leftovers(roots)
+        self._kept: list[Managed] = []
+        self._undo = ExitStack()
+        self._pid = os.getpid()
+        self._runs = 0
+        self._seeded: list[object] = []
+
+    def __enter__(self) -> Self:
+        with ExitStack() as undo:
+            if (outer := managed.pop(threading.get_ident(), None)) is not None:
+                if len(outer.scheduler.threads) > 1:
+                    managed[outer.ident] = outer
+                    raise RuntimeError("a search cannot begin while threads of another are running")
+                undo.callback(managed.__setitem__, outer.ident, outer)
+            elif _open:
+                raise RuntimeError("another thread of this process is running a search")
+            else:
+                for module in (locks, timing, descriptors, starting):
+                    module.install(undo)
+                undo.callback(gc.enable if gc.isenabled() else gc.disable)
+                undo.callback(gc.unfreeze)
+                gc.freeze()  # so that collecting between schedules costs little
+            _open.append(self)
+            undo.callback(_open.pop)
+            self._main = Managed(None, threading.current_thread())
+            self._main.ident = threading.get_ident()
+            self.outside = Outside({self._main.ident, *unsteered.idents()})
+            self.scheduler = scheduler = Scheduler(self._watched, self.outside, self._early_timeouts)
+            self._main.scheduler = scheduler
+            self._tracer = Tracer(self._watched, scheduler.step, undo)
+            self._watchdog = Watchdog(scheduler)
+            undo.callback(self._watchdog.stop)
+            scheduler.start_tracing = self._start_tracing
+            self._kept = unsteered.claim(scheduler)
+            undo.callback(self._set_free)
+            self._undo = undo.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._undo.close()
+
+    def _start_tracing(self) -> None:
+        self._watchdog.start()
+        self._tracer.start_here()
+
+    def _set_free(self) -> None:
+        for thread in self._kept:
+            unsteered.set_free(thread)
+
+    def run(
+        self,
+        function: Callable[[], object],
+        strategy: Strategy | None = None,
+        conditions: Conditions | None = None,
+        hook: Hook | None = None,
+    ) -> Run:
+        """Call `function` in this thread, under one schedule: the plain one unless `strategy` says otherwise.
+
+        `hook` is called before every place of watched code, in the thread that has reached it. It may raise, as a
+        signal handler would, or call the code under test, as a finalizer would.
+        """
+        scheduler, main = self.scheduler, self._main
+        conditions = conditions or Conditions()
+        self._seed(conditions.seed)
+        gc.disable()  # finalizers would run at moments that do not repeat
+        scheduler.clock.catch_up()
+        self.outside.own_descriptors.clear()
+        run = scheduler.begin(main, strategy or Strategy(), conditions, hook)
+        scheduler.dormant = [
+            thread for thread in self._kept if thread.wait and thread.wait.deadline == math.inf
+        ]
+        for thread in self._kept:
+            if thread not in scheduler.dormant:
+                scheduler.admit(thread)
+        managed[main.ident] = main
+        try:
+            try:
+                self._call(function)
+            finally:
+                if os.getpid() == self._pid:
+                    self._call(self._teardown)
+            self._let_finish()
+        finally:
+            try:
+                if os.getpid() == self._pid:
+                    self._clear_up(run)
+            finally:
+                managed.pop(main.ident, None)
+                self._tracer.stop_here()
+                self._kept = scheduler.threads[1:] + scheduler.dormant
+                scheduler.running, scheduler.tracing, main.error = None, False, None
+        return run
+
+    def _call(self, function: Callable[[], object]) -> None:
+        try:
+            function()
+        except BaseException as error:
+            if os.getpid() != self._pid or isinstance(error, KeyboardInterrupt) or self._escapes(error):
+                self.scheduler.stop_recording()
+                raise
+            self.scheduler.fail(self._main, error)
+
+    def _seed(self, seed: int) -> None:
+        if seed:
+            generators = [(random.getstate, random.setstate, random.seed)]
+            if (numpy := sys.modules.get("numpy.random")) is not None:
+                generators.append((numpy.get_state, numpy.set_state, numpy.seed))
+            for get_state, set_state, set_seed in generators:
+                if set_seed not in self._seeded:
+                    self._seeded.append(set_seed)
+                    self._undo.callback(set_state, get_state())
+                set_seed(seed)
+
+    def _let_finish(self) -> None:
+        """As the interpreter would before it exits, wait for the threads that are no daemons."""
+        scheduler = self.scheduler
+        try:
+            while len(scheduler.threads) > 1 and scheduler.run.failure is None:
+                settle()
+                awaited = [thread for thread in scheduler.threads[1:] if self._is_awaited(thread)]
+                self._main.inside = True
+                # One that a module or a fixture still has may be stopped later, unless it waits for a lock.
+                for thread in self._leftovers.owned(awaited):
+                    if not self._waits_for_lock(thread) and not is_pool_worker(thread):
+                        awaited.remove(thread)
+                self._main.inside = False
+                if not awaited:
+                    return
+                wait = Wait(AFTER_THE_TEST, lambda: not any(map(self._is_awaited, awaited)))  # noqa: B023
+                scheduler.wait(self._main, wait)
+        except Abort:
+            pass
+
+    def _is_awaited(self, thread: Managed) -> bool:
+        return not (thread.done or thread.thread.daemon or is_idle_worker(thread))
+
+    def _waits_for_lock(self, thread: Managed) -> bool:
+        held = self.scheduler.holders.get(id(thread.wait.target)) if thread.wait else None
+        return held is not None and held[1] is not thread
+
+    def _clear_up(self, run: Run) -> None:
+        scheduler, main = self.scheduler, self._main
+        scheduler.stop_recording()
+        self._leftovers.count(scheduler.origins)
+        self._runs += 1
+        main.error, main.inside = None, False
+        with contextlib.suppress(Abort):
+            if len(scheduler.threads) > 1 or not self._runs % _COLLECT_EVERY:
+                gc.collect()  # a pool that was dropped sends its workers home
+                settle()
+        if len(scheduler.threads) > 1 or scheduler.dormant:
+            self._unwind(failed=run.failure is not None)
+        for key, (lock, holder, _) in list(scheduler.holders.items()):
+            if holder.done or holder is main:
+                del scheduler.holders[key]
+                if run.failure is not None or holder.doomed:
+                    locks.force_open(lock)
+        self.outside.threads_ran()
+
+    def _unwind(self, failed: bool) -> None:
+        scheduler, main = self.scheduler, self._main
+        main.inside = True
+        for thread in scheduler.take_those_away():
+            self.outside.add_thread(thread.thread)
+        unwanted = self._leftovers.unwanted(scheduler.threads[1:] + scheduler.dormant)
+        for thread in unwanted:
+            thread.doomed = True
+            if thread in scheduler.dormant:
+                scheduler.dormant.remove(thread)
+                scheduler.threads.append(thread)
+        for thread in scheduler.threads[1:]:
+            in_a_job = is_pool_worker(thread) and self._is_awaited(thread)
+            if thread.doomed or (failed and (in_a_job or self._waits_for_lock(thread))):
+                thread.error, thread.wait = Abort(), None
+        main.inside = False
+        pools = logging.getLogger("concurrent.futures")  # it would report each worker that is unwound
+        was_disabled, pools.disabled = pools.disabled, True
+        try:
+            with contextlib.suppress(Abort):
+                settle()
+                scheduler.wait(main, Wait(AFTER_THE_TEST, lambda: all(t.done or t.away for t in unwanted)))
+        finally:
+            pools.disabled = was_disabled

@@ -1,0 +1,181 @@
+"""Who runs next. No strategy finds every kind of bug soonest, so a search takes them in turn."""
+
+import itertools
+import random
+from collections.abc import Iterable, Iterator
+
+from .places import Place
+from .schedule import Switch
+from .threads import Managed
+
+
+class Strategy:
+    """The plain order. Others depart from it."""
+
+    everywhere = False  # ask at places that are not known to be shared, too
+
+    def considers(self, me: Managed, place: Place, visit: int) -> bool:
+        """Whether `choose` may want another thread here, although `me` can go on."""
+        return False
+
+    def wakes_early(self) -> bool:
+        """Whether threads whose timeouts have not run out are among the next candidates."""
+        return False
+
+    def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
+        return plain
+
+
+class Replay(Strategy):
+    everywhere = True
+
+    def __init__(self, switches: Iterable[Switch]) -> None:
+        self.unused = {switch[:3]: switch for switch in switches}
+        self.refused: list[Switch] = []  # its place was reached, but the other thread could not run
+
+    def considers(self, me: Managed, place: Place, visit: int) -> bool:
+        return (me.number, place.key, visit) in self.unused
+
+    def wakes_early(self) -> bool:
+        return True
+
+    def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
+        if (switch := self.unused.pop((me.number, place.key, visit), None)) is None:
+            return plain
+        for thread in ready:
+            if thread.number == switch.to:
+                return thread
+        self.refused.append(switch)
+        return plain
+
+
+Reached = dict[Place, dict[int, int]]  # the most visits that each thread has paid to each shared place
+
+
+class _Random(Strategy):
+    def __init__(self, rng: random.Random, reached: Reached) -> None:
+        self._rng, self._reached = rng, reached
+        self._early = rng.choice((0.0, 0.03, 0.1, 0.4))
+
+    def wakes_early(self) -> bool:
+        return self._rng.random() < self._early
+
+    def _note(self, me: Managed, place: Place, visit: int) -> None:
+        if (visits := self._reached.get(place)) is None:
+            visits = self._reached[place] = {}
+        if visits.get(me.number, 0) < visit:
+            visits[me.number] = visit
+
+
+class Walk(_Random):
+    """A random walk, which switches less at a place the more often it has been there."""
+
+    def __init__(self, rng: random.Random, reached: Reached, everywhere: bool = False) -> None:
+        super().__init__(rng, reached)
+        self.everywhere = everywhere
+        self._chance = rng.choice((0.03, 0.1) if everywhere else (0.1, 0.25, 0.5))
+
+    def considers(self, me: Managed, place: Place, visit: int) -> bool:
+        if not self.everywhere:
+            self._note(me, place, visit)
+        return self._rng.random() * (1 + visit / 8) < self._chance
+
+    def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
+        return self._rng.choice([thread for thread in ready if thread is not me] or ready)
+
+
+class PartialOrder(_Random):
+    """POS (Yuan, Yang and Gu, 2018): each step has a random priority, drawn anew when a rival step has run."""
+
+    def __init__(self, rng: random.Random, reached: Reached) -> None:
+        super().__init__(rng, reached)
+        self._priorities: dict[Managed, float] = {}
+
+    def considers(self, me: Managed, place: Place, visit: int) -> bool:
+        self._note(me, place, visit)
+        return visit <= 8 or self._rng.random() * visit < 8
+
+    def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
+        priorities = self._priorities
+        for thread in ready:
+            if thread not in priorities:
+                priorities[thread] = self._rng.random()
+        chosen = max(ready, key=priorities.__getitem__)
+        for thread in ready:
+            if thread is chosen or (thread.subject == chosen.subject and thread.subject is not None):
+                del priorities[thread]
+        return chosen
+
+
+class Priorities(_Random):
+    """PCT (Burckhardt and others, 2010): the thread of highest priority runs, and a few times one drops to the end.
+
+    The drops are drawn by place and not by step, so a line that runs once is as likely as one in a loop. With
+    `crowd`, every thread that comes to the first of those places drops there.
+    """
+
+    def __init__(self, rng: random.Random, reached: Reached, drops: int, crowd: bool = False) -> None:
+        super().__init__(rng, reached)
+        self._priorities: dict[int, float] = {0: 2.0} if rng.random() < 0.5 else {}
+        self._lowest = 0.0
+        self._drops: set[tuple[Place, int, int]] = set()
+        self._crowded: Place | None = None
+        self._streak, self._longest_streak = 0, rng.choice((50, 200, 1000))
+        for place in rng.choices(list(reached), k=drops) if reached else ():
+            if crowd and self._crowded is None:
+                self._crowded = place
+                continue
+            thread, visits = rng.choice(list(reached[place].items()))
+            visit = rng.choice((1, visits)) if rng.random() < 0.3 else rng.randint(1, visits)
+            self._drops.add((place, thread, visit))
+
+    def considers(self, me: Managed, place: Place, visit: int) -> bool:
+        self._note(me, place, visit)
+        self._streak += 1
+        spins = self._streak > self._longest_streak
+        if spins or place is self._crowded or (place, me.number, visit) in self._drops:
+            self._drop(me)
+        return True
+
+    def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
+        if plain is not me and me.wait is None and place.action == "sleep":
+            self._drop(me)
+        priorities = self._priorities
+        chosen, highest = plain, -float("inf")
+        for thread in ready:
+            if (priority := priorities.get(thread.number)) is None:
+                priority = priorities[thread.number] = self._rng.random()
+            if priority > highest:
+                chosen, highest = thread, priority
+        return chosen
+
+    def _drop(self, me: Managed) -> None:
+        self._lowest -= 1
+        self._priorities[me.number] = self._lowest
+        self._streak = 0
+
+
+class Mix:
+    """The strategies of one search, which share what they have seen."""
+
+    def __init__(self, seed: int | str) -> None:
+        self._rng = random.Random(seed)
+        self._reached: Reached = {}
+
+    def __iter__(self) -> Iterator[Strategy]:
+        rng, reached = self._rng, self._reached
+        for turn in itertools.count():
+            yield PartialOrder(rng, reached)
+            yield Priorities(rng, reached, 1)
+            yield Walk(rng, reached)
+            yield Priorities(rng, reached, 1 + turn % 2, crowd=True)
+            yield Priorities(rng, reached, 2)
+            yield PartialOrder(rng, reached)
+            yield Priorities(rng, reached, 1)
+            yield Priorities(rng, reached, 3 + turn % 3)
+            yield Walk(rng, reached, everywhere=True)
+            yield Priorities(rng, reached, 2)
+
+    def sparing(self, drops: int) -> Strategy:
+        """One that makes few switches."""
+        return Priorities(self._rng, self._reached, drops)

@@ -1,0 +1,86 @@
+"""What the scheduler knows of a thread."""
+
+import _thread
+import math
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from .places import NOWHERE, Place
+
+# Taken before they are replaced.
+real_acquire = _thread.LockType.acquire
+real_release = _thread.LockType.release
+real_join = threading.Thread.join
+
+
+class Abort(SystemExit):
+    """Unwinds a thread that cannot go on. A `SystemExit`, since `threading` and `asyncio` let that pass."""
+
+
+@dataclass(slots=True)
+class Wait:
+    action: str
+    ready: Callable[[], object]  # any thread may ask, at any time
+    deadline: float = math.inf  # on the virtual clock
+    target: object = None
+    outside: bool = False  # something that is not steered may end it
+    since: int = 0  # the step at which it began
+
+
+class Managed:
+    __slots__ = (
+        "aborts",
+        "away",
+        "done",
+        "doomed",
+        "error",
+        "gate",
+        "ident",
+        "importing",
+        "inside",
+        "number",
+        "origin",
+        "place",
+        "scheduler",
+        "subject",
+        "thread",
+        "visits",
+        "wait",
+        "write",
+    )  # fmt: skip
+
+    def __init__(self, scheduler: Any, thread: threading.Thread, origin: Hashable = None) -> None:
+        self.scheduler = scheduler
+        self.thread = thread
+        self.origin = origin  # the calls that led to its start
+        self.ident = 0
+        self.number = 0  # by order of appearance in the schedule
+        self.gate = _thread.allocate_lock()  # released to give it the turn
+        real_acquire(self.gate)
+        self.place: Place = NOWHERE  # the last one in watched code
+        self.visits: dict[Place, int] = {}
+        self.subject: Hashable = None  # what its next step touches
+        self.wait: Wait | None = None
+        self.write: Any = None  # an array write that has begun
+        self.error: BaseException | None = None  # to be raised when it gets the turn
+        self.inside = False  # in the scheduler, where primitives are the real ones
+        self.importing = 0
+        self.away = False  # it lost the turn while in the kernel or in compiled code
+        self.doomed = False
+        self.aborts = 0
+        self.done = False
+
+    @property
+    def name(self) -> str:
+        return self.thread.name
+
+
+managed: dict[int, Managed] = {}  # by ident
+
+
+def current() -> Managed | None:
+    """The calling thread, if it is steered and not in the scheduler already."""
+    thread = managed.get(_thread.get_ident())
+    return None if thread is None or thread.inside else thread
