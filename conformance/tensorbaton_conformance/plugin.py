@@ -8,7 +8,7 @@ import pytest
 
 from .harness.recorder import Recorder
 
-pytest_plugins = ["tensorbaton_conformance.ranks.plugin"]
+pytest_plugins = ["tensorbaton_conformance.ranks.plugin", "tensorbaton_conformance.pytest_plugin.interleave"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
