@@ -13,6 +13,8 @@ from concurrent.futures import thread as thread_pool
 from types import FrameType
 from typing import Any
 
+from .runs import Failure
+from .scheduler import Scheduler
 from .threads import Managed, managed
 
 _MOST_KEPT = 64  # from one origin; more means a registry that holds every instance
@@ -68,5 +70,5 @@ class Leftovers:
             found = {id(item): item for item in gc.get_referents(*frontier)}
             new = found.keys() - seen
             seen |= new
-            frontier = [item for key in new if type(item := found[key]) not in (FrameType, Managed)]
+            frontier = [item for key in new if type(item := found[key]) not in (FrameType, Managed, Scheduler, Failure)]
         return seen

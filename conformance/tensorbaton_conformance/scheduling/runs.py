@@ -56,6 +56,7 @@ class Failure:
 class Run:
     conditions: Conditions
     switches: list[Switch] = field(default_factory=list)
+    forced: list[Switch] = field(default_factory=list)  # those at which the thread could have gone on
     turns: list[Turn] = field(default_factory=list)
     names: list[str] = field(default_factory=list)  # of the threads, by number
     failure: Failure | None = None
@@ -73,7 +74,7 @@ class Run:
 
     @property
     def preemptions(self) -> int:
-        return sum(turn.ending is Ending.SWITCHED for turn in self.turns)
+        return len(self.forced)
 
     @property
     def cost(self) -> int:

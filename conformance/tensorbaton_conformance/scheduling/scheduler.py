@@ -28,7 +28,7 @@ Hook: TypeAlias = Callable[[Place], None]
 
 _TURNS_OF_A_LOOP = 256  # in the plain order, before the next thread gets a chance
 _MOST_ABORTS = 50  # a thread that swallows more is left asleep for good
-_POLL = 0.0002
+_POLL, _BRIEFLY = 0.0002, 0.02  # seconds
 _PLAIN = Strategy()
 _get_ident = _thread.get_ident
 
@@ -264,6 +264,8 @@ class Scheduler:
         chosen = self._strategy.choose(me, place, visit, ready, plain)
         if chosen is not plain:
             self.run.switches.append(Switch(me.number, place.key, visit, chosen.number, place.line))
+            if plain is me and me.wait is None:
+                self.run.forced.append(self.run.switches[-1])
             if self.early_timeouts and chosen.wait is not None and not chosen.wait.ready():
                 self._move_clock(chosen.wait.deadline)
         return chosen
@@ -307,7 +309,7 @@ class Scheduler:
             self._recording and not expected and (real_time or (earliest == math.inf and bool(outside.names)))
         )
         quiet = (PATIENCE if self._recording else 1.0) if expected else self._grace if graceful else 0.0
-        longest = min((earliest - self.clock.now) / SECOND, PATIENCE)
+        longest = min((earliest - self.clock.now) / SECOND, PATIENCE if quiet else _BRIEFLY)
         start = real_monotonic()
         while True:
             busy = outside.threads_ran()

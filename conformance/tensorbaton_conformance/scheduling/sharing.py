@@ -33,6 +33,8 @@ _FAMILIES = {"odict": "dict", "memoryview": "ndarray", "bytearray": "ndarray", "
 _READERS = {"copy", "count", "index", "items", "keys", "values", "all", "any", "max", "min", "sum", "tolist"}
 _BY_NAME = {"getattr": False, "hasattr": False, "setattr": True, "delattr": True}
 _PURE_MODULES = {"builtins", "math", "numpy", "itertools", "typing", "time"}
+# Calls into these come to a point of their own before they touch anything.
+_STEERED = ("threading", "queue", "concurrent.futures", "contextlib", __package__)
 _ALWAYS = "<state outside Python>"
 
 
@@ -95,6 +97,8 @@ class Sharing:
         if type(plain) is FunctionType and self._watched.table(plain.__code__, plain.__globals__):
             return  # its own places tell
         name = name_of(function)
+        if name and name != "is_set" and str(getattr(plain, "__module__", "")).startswith(_STEERED):
+            return
         if name in _BY_NAME and len(arguments) > 1 and type(arguments[1]) is str:
             yield arguments[1], _BY_NAME[name]
             return
@@ -106,6 +110,8 @@ class Sharing:
             yield _family(type(function)), True  # type: ignore[arg-type]
         elif issubclass(type(function), type):
             return
+        elif name == "is_set":
+            yield _ALWAYS, True
         elif "." in getattr(plain, "__qualname__", "") or name == "next":  # a method
             if families and families[0] != "<ndarray>":
                 yield families[0], name not in _READERS and (name, families[0]) != ("get", "<dict>")

@@ -61,9 +61,9 @@ def shrink(attempt: Callable[[Strategy], Run], failing: Run, mix: Mix) -> Run:
     shrinker = _Shrinker(attempt, failing)
     best = shrinker.reduce(failing)
     # Taking switches away finds a local minimum. A schedule that has fewer from the start may lie elsewhere.
-    for turn in range(_FRESH_TRIES):
+    for _ in range(_FRESH_TRIES):
         if best.preemptions <= 1:
             break
-        if (run := shrinker.fails(mix.sparing(1 + turn % min(best.preemptions - 1, 3)))) is not None:
+        if (run := shrinker.fails(mix.sparing(best.forced, best.preemptions - 1))) is not None:
             best = min(best, shrinker.reduce(run), key=_size)
     return best

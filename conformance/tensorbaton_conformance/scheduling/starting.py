@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from . import cpython
+from .strategies import STARTED
 from .threads import Managed, Wait, current, managed, real_acquire, real_join, real_release
 from .tracing import frames_from
 from .watching import TOOLS, package_of
@@ -60,7 +61,7 @@ def _start(thread: Any) -> None:
         scheduler.admit(child)
     finally:
         me.inside = False
-    scheduler.point(me, "going on from the start of the thread")
+    scheduler.point(me, STARTED)
 
 
 def _live(me: Managed, scheduler: Any, run: list[Callable[[], object]]) -> None:

@@ -1,7 +1,9 @@
 """Who runs next. No strategy finds every kind of bug soonest, so a search takes them in turn."""
 
 import itertools
+import math
 import random
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from .places import Place
@@ -50,21 +52,39 @@ class Replay(Strategy):
 
 
 Reached = dict[Place, dict[int, int]]  # the most visits that each thread has paid to each shared place
+Moment = tuple[Place, int, int]  # a place, a thread and a visit
+
+STARTED = "going on from the start of the thread"
 
 
 class _Random(Strategy):
     def __init__(self, rng: random.Random, reached: Reached) -> None:
         self._rng, self._reached = rng, reached
         self._early = rng.choice((0.0, 0.03, 0.1, 0.4))
+        # Or the first threads would always be over before the last have been started.
+        self._starts_all = rng.random() < 0.7
 
     def wakes_early(self) -> bool:
         return self._rng.random() < self._early
 
-    def _note(self, me: Managed, place: Place, visit: int) -> None:
+    def _note(self, me: Managed, place: Place, visit: int) -> bool:
+        """Whether the place is one to switch at."""
         if (visits := self._reached.get(place)) is None:
             visits = self._reached[place] = {}
         if visits.get(me.number, 0) < visit:
             visits[me.number] = visit
+        return not (self._starts_all and place.action == STARTED)
+
+    def _moments(self, count: int) -> set[Moment]:
+        """Drawn by place and not by step, so that a line which runs once is as likely as one in a loop."""
+        rng, moments = self._rng, set()
+        for place in rng.choices(list(self._reached), k=count) if self._reached else ():
+            thread, visits = rng.choice(list(self._reached[place].items()))
+            moments.add((place, thread, rng.choice((1, visits)) if rng.random() < 0.2 else rng.randint(1, visits)))
+        return moments
+
+    def _another(self, me: Managed, ready: list[Managed]) -> Managed:
+        return self._rng.choice([thread for thread in ready if thread is not me or me.wait] or ready)
 
 
 class Walk(_Random):
@@ -73,15 +93,45 @@ class Walk(_Random):
     def __init__(self, rng: random.Random, reached: Reached, everywhere: bool = False) -> None:
         super().__init__(rng, reached)
         self.everywhere = everywhere
-        self._chance = rng.choice((0.03, 0.1) if everywhere else (0.1, 0.25, 0.5))
+        self._chance = rng.choice((0.03, 0.1) if everywhere else (0.15, 0.3, 0.5, 0.8))
 
     def considers(self, me: Managed, place: Place, visit: int) -> bool:
-        if not self.everywhere:
-            self._note(me, place, visit)
-        return self._rng.random() * (1 + visit / 8) < self._chance
+        wanted = self.everywhere or self._note(me, place, visit)
+        return wanted and self._rng.random() * (1 + visit // 4) < self._chance
 
     def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
-        return self._rng.choice([thread for thread in ready if thread is not me] or ready)
+        return self._another(me, ready)
+
+
+class Bounded(_Random):
+    """A few forced switches. Whenever a thread stops, any other may follow."""
+
+    def __init__(self, rng: random.Random, reached: Reached, switches: int) -> None:
+        super().__init__(rng, reached)
+        self._switches = self._moments(switches)
+
+    def considers(self, me: Managed, place: Place, visit: int) -> bool:
+        self._note(me, place, visit)
+        return (place, me.number, visit) in self._switches
+
+    def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
+        return self._another(me, ready)
+
+
+class Among(_Random):
+    """Like `Bounded`, with the forced switches taken from those of another schedule."""
+
+    everywhere = True
+
+    def __init__(self, rng: random.Random, switches: list[Switch], most: int) -> None:
+        super().__init__(rng, {})
+        self._switches = {switch[:3] for switch in rng.sample(switches, min(most, len(switches)))}
+
+    def considers(self, me: Managed, place: Place, visit: int) -> bool:
+        return (me.number, place.key, visit) in self._switches
+
+    def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
+        return self._another(me, ready)
 
 
 class PartialOrder(_Random):
@@ -92,8 +142,7 @@ class PartialOrder(_Random):
         self._priorities: dict[Managed, float] = {}
 
     def considers(self, me: Managed, place: Place, visit: int) -> bool:
-        self._note(me, place, visit)
-        return visit <= 8 or self._rng.random() * visit < 8
+        return self._note(me, place, visit) and (visit <= 8 or self._rng.random() * visit < 8)
 
     def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
         priorities = self._priorities
@@ -110,24 +159,15 @@ class PartialOrder(_Random):
 class Priorities(_Random):
     """PCT (Burckhardt and others, 2010): the thread of highest priority runs, and a few times one drops to the end.
 
-    The drops are drawn by place and not by step, so a line that runs once is as likely as one in a loop. With
-    `crowd`, every thread that comes to the first of those places drops there.
+    With `crowded`, every thread that comes to that place drops there, too.
     """
 
-    def __init__(self, rng: random.Random, reached: Reached, drops: int, crowd: bool = False) -> None:
+    def __init__(self, rng: random.Random, reached: Reached, drops: int, crowded: Place | None = None) -> None:
         super().__init__(rng, reached)
-        self._priorities: dict[int, float] = {0: 2.0} if rng.random() < 0.5 else {}
+        self._priorities: dict[int, float] = {0: 2.0} if self._starts_all else {}
         self._lowest = 0.0
-        self._drops: set[tuple[Place, int, int]] = set()
-        self._crowded: Place | None = None
+        self._drops, self._crowded = self._moments(drops), crowded
         self._streak, self._longest_streak = 0, rng.choice((50, 200, 1000))
-        for place in rng.choices(list(reached), k=drops) if reached else ():
-            if crowd and self._crowded is None:
-                self._crowded = place
-                continue
-            thread, visits = rng.choice(list(reached[place].items()))
-            visit = rng.choice((1, visits)) if rng.random() < 0.3 else rng.randint(1, visits)
-            self._drops.add((place, thread, visit))
 
     def considers(self, me: Managed, place: Place, visit: int) -> bool:
         self._note(me, place, visit)
@@ -141,7 +181,7 @@ class Priorities(_Random):
         if plain is not me and me.wait is None and place.action == "sleep":
             self._drop(me)
         priorities = self._priorities
-        chosen, highest = plain, -float("inf")
+        chosen, highest = plain, -math.inf
         for thread in ready:
             if (priority := priorities.get(thread.number)) is None:
                 priority = priorities[thread.number] = self._rng.random()
@@ -161,21 +201,32 @@ class Mix:
     def __init__(self, seed: int | str) -> None:
         self._rng = random.Random(seed)
         self._reached: Reached = {}
+        self._crowded: Counter[Place] = Counter()
 
     def __iter__(self) -> Iterator[Strategy]:
         rng, reached = self._rng, self._reached
         for turn in itertools.count():
             yield PartialOrder(rng, reached)
-            yield Priorities(rng, reached, 1)
+            yield Priorities(rng, reached, 0, self._least_crowded())
             yield Walk(rng, reached)
-            yield Priorities(rng, reached, 1 + turn % 2, crowd=True)
-            yield Priorities(rng, reached, 2)
-            yield PartialOrder(rng, reached)
             yield Priorities(rng, reached, 1)
-            yield Priorities(rng, reached, 3 + turn % 3)
-            yield Walk(rng, reached, everywhere=True)
-            yield Priorities(rng, reached, 2)
+            yield Bounded(rng, reached, 1 + turn % 3)
+            yield PartialOrder(rng, reached)
+            yield Priorities(rng, reached, turn % 2, self._least_crowded())
+            yield Priorities(rng, reached, 2 + turn % 2)
+            yield Walk(rng, reached, everywhere=turn % 2 == 0)
+            yield Priorities(rng, reached, 1 + turn % 4)
 
-    def sparing(self, drops: int) -> Strategy:
-        """One that makes few switches."""
-        return Priorities(self._rng, self._reached, drops)
+    def _least_crowded(self) -> Place | None:
+        """Each place gets its turn, and one that was reached only lately goes first."""
+        if not self._reached:
+            return None
+        place = min(self._reached, key=lambda place: self._crowded[place] + 2 * self._rng.random())
+        self._crowded[place] += 1
+        return place
+
+    def sparing(self, switches: list[Switch], most: int) -> Strategy:
+        """One that forces at most that many switches, more often than not from among those given."""
+        if self._rng.random() < 0.7:
+            return Among(self._rng, switches, most)
+        return Bounded(self._rng, self._reached, most)
