@@ -102,7 +102,9 @@ def test_every_clock_moves_with_a_sleep(clock=monotonic):
     clocks.append(lambda: datetime.datetime.now(datetime.UTC).timestamp())
     before = [read() for read in clocks]
     together(lambda: sleep(HOUR), lambda: threading.Event().wait(HOUR / 2))
-    assert [read() - start for read, start in zip(clocks, before, strict=True)] == pytest.approx([HOUR] * 5, abs=0.1)
+    assert [read() - start for read, start in zip(clocks, before, strict=True)] == pytest.approx(
+        [HOUR] * 5, abs=0.1
+    )
 
 
 def test_sleepers_wake_in_order():
@@ -142,7 +144,11 @@ def test_a_bare_thread():
 
 
 def test_the_pool_of_a_module():
-    assert sorted(future.result() for future in as_completed([POOL.submit(abs, -n) for n in range(3)])) == [0, 1, 2]
+    assert sorted(future.result() for future in as_completed([POOL.submit(abs, -n) for n in range(3)])) == [
+        0,
+        1,
+        2,
+    ]
 
 
 def test_the_same_pool_in_the_next_test():

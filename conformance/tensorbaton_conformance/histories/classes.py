@@ -19,8 +19,8 @@ from .search import Verdict, linearizable
 from .values import freeze
 
 _SCHEDULES = 3000
-_PER_PROGRAM = 30
-_PER_SMALLER_PROGRAM = 100
+_PER_PROGRAM = 12
+_PER_SMALLER_PROGRAM = 60
 _BLOCKS = object()
 _STILL_WAITING = "(still waiting)"
 
@@ -71,7 +71,8 @@ class _Serial:
     def result(self, sequence: tuple[Call, ...]) -> Any:
         if sequence not in self._known:
             results = self.run(sequence)
-            self._known[sequence] = results[-1] if len(results) == len(sequence) else _BLOCKS
+            for length in range(1, len(sequence) + 1):
+                self._known[sequence[:length]] = results[length - 1] if length <= len(results) else _BLOCKS
         return self._known[sequence]
 
     def run(self, sequence: tuple[Call, ...]) -> list[Any]:
@@ -126,6 +127,10 @@ class _Trial:
         if run.failure is not None and not waiting:
             run.failure = None  # threads of the object's own, which nothing here can stop
         judged = tuple(operation for operation in history if operation.end is not None)
+        if judged:  # most often the order in which the calls ended explains them, and one serial run shows it
+            self._serial.result(
+                tuple(each.args[0] for each in sorted(judged, key=lambda each: each.end or 0))
+            )
         if waiting:
             last = 2 * len(history) + 1
             judged += (Operation("", _STILL_WAITING, tuple(waiting), last, last + 1),)
@@ -178,9 +183,9 @@ def check_class(
             raise failure.error
     serial = _Serial(session, model or make, calls)
 
-    def search(program: Program, count: int, first: Schedule | None = None) -> Result:
+    def search(program: Program, count: int, first: Schedule | None = None, confirm: bool = True) -> Result:
         trial = _Trial(make, calls, serial, program)
-        return scheduling.explore(session, trial, count, f"{seed} {program}", first, trial.judge)
+        return scheduling.explore(session, trial, count, f"{seed} {program}", first, trial.judge, confirm)
 
     def finding(program: Program, result: Result) -> Finding:
         witness = result.witness
@@ -197,7 +202,7 @@ def check_class(
 
     total, rng, budget = Result(), random.Random(seed), schedules or _SCHEDULES
     for number in itertools.count():
-        program = calls.draw(rng, large=number % 3 == 2)
+        program = calls.draw(rng, large=number % 3 > 0)
         while program.before and serial.result(program.before) is _BLOCKS:
             program = program._replace(before=program.before[:-1])
         result = search(program, min(_PER_PROGRAM, budget - total.schedules))
@@ -208,8 +213,12 @@ def check_class(
             break
     if result.witness is None:
         return Finding(total)
-    while True:
-        attempts = ((smaller, search(smaller, _PER_SMALLER_PROGRAM)) for smaller in program.smaller())
-        if (found := next((attempt for attempt in attempts if attempt[1].witness), None)) is None:
-            return finding(program, replace(result, schedules=total.schedules))
-        program, result = found
+    smallest = program
+    while smaller := next(
+        (each for each in smallest.smaller() if search(each, _PER_SMALLER_PROGRAM, confirm=False).witness),
+        None,
+    ):
+        smallest = smaller
+    if smallest != program and (simpler := search(smallest, 10 * _PER_SMALLER_PROGRAM)).witness is not None:
+        program, result = smallest, simpler
+    return finding(program, replace(result, schedules=total.schedules))

@@ -71,7 +71,7 @@ class Calls:
     def draw(self, rng: random.Random, large: bool) -> Program:
         # Calls must meet on the same few keys to conflict.
         few = {
-            name: rng.sample(range(len(choices)), min(len(choices), rng.choice((1, 2, 3, 3))))
+            name: rng.sample(range(len(choices)), min(len(choices), rng.choice((1, 3, 4, 6, 6))))
             for name, choices in self.arguments.items()
         }
         names = list(few)
@@ -81,8 +81,10 @@ class Calls:
                 (name, rng.choice(few[name])) for name in rng.choices(names, k=rng.randint(least, most))
             )
 
-        threads = tuple(some(1, 3 if large else 2) for _ in range(rng.choice((2, 3)) if large else 2))
-        return Program(some(0, 4), threads, some(2, 4))
+        threads = tuple(
+            some(2, 4) if large else some(1, 2) for _ in range(rng.choice((2, 2, 3)) if large else 2)
+        )
+        return Program(some(0, 5), threads, some(2, 4))
 
     def describe(self, program: Program) -> str:
         """For a token. Hypothesis may draw other values in another process, so those that can be are spelt out."""

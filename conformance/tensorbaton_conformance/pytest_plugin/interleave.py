@@ -12,7 +12,7 @@ SUMMARY = pytest.StashKey[
 
 running: list[pytest.Item] = []  # `linearizable` has no other way to the options
 
-_MOST_LISTED = 30
+_MOST_LISTED = 20
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

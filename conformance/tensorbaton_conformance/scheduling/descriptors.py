@@ -15,6 +15,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from . import cpython
+from .outside import PROCESS
 from .threads import Managed, Wait, current
 
 _poll = select.poll
@@ -163,7 +164,7 @@ def _pair_maker(real: Callable[..., Any]) -> Callable[..., Any]:
 def _starter(real: Callable[..., Any]) -> Callable[..., Any]:
     def start(*arguments: Any, **keywords: Any) -> Any:
         if (me := current()) is not None:
-            me.scheduler.outside.name("another process")
+            me.scheduler.outside.name(PROCESS)
             me.scheduler.outside.started_process = True
             me.scheduler.run.processes += 1
         return real(*arguments, **keywords)

@@ -2,7 +2,6 @@
 
 import itertools
 import sys
-import textwrap
 from collections.abc import Container
 
 from .diagnosis import AFTER_THE_TEST, where
@@ -13,10 +12,10 @@ from .strategies import Replay
 from .tearing import HALF_DONE
 from .timing import SLEEP
 
-_WIDTH = 150
+_WIDTH, _LONGEST_LINE = 150, 100
 _NARROWEST, _WIDEST = 24, 64
 _FIRST_LINES, _LAST_LINES = 2, 5  # of a turn
-_FIRST_TURNS, _LAST_TURNS = 12, 24
+_FIRST_TURNS, _LAST_TURNS, _MOST_SWITCHES = 6, 10, 8
 _CALLS = (Kind.CALL, Kind.STAR_CALL, Kind.LOOP, Kind.WITH, Kind.PRIMITIVE)
 
 
@@ -25,16 +24,23 @@ def count(number: int, noun: str) -> str:
 
 
 def explain(run: Run, shared: Container[Place]) -> str:
-    cells = [(turn.thread, _lines(run, turn)) for turn in run.turns]
-    if (hidden := len(cells) - _FIRST_TURNS - _LAST_TURNS) > 1:
-        cells[_FIRST_TURNS:-_LAST_TURNS] = [
-            (cells[_FIRST_TURNS][0], [f"... {hidden} turns of all threads ..."])
-        ]
+    turns = run.turns
+    # Of a long run: its beginning, its end, and what surrounds the first forced switches.
+    forced = [index for index, turn in enumerate(turns) if turn.ending is Ending.SWITCHED][:_MOST_SWITCHES]
+    shown = {*range(_FIRST_TURNS), *range(len(turns) - _LAST_TURNS, len(turns))}
+    shown.update(index + step for index in forced for step in range(4))
+    cells: list[tuple[int, list[str]]] = []
+    for visible, group in itertools.groupby(enumerate(turns), lambda entry: entry[0] in shown):
+        stretch = [turn for _, turn in group]
+        if visible or len(stretch) < 4:
+            cells += [(turn.thread, _lines(run, turn)) for turn in stretch]
+        else:
+            cells.append((0, [f"... {len(stretch)} turns of all threads ..."]))
     return "\n".join([_columns(run.names, cells), *_needs(run, shared)])
 
 
 def _lines(run: Run, turn: Turn) -> list[str]:
-    spots = [(place.file, place.line, place.source) for place in turn.places if place.line]
+    spots = [(place.file, place.line, place.source) for place in turn.places if place.source]
     lines = [f"{where(file, line)}  {source}" for (file, line, source), _ in itertools.groupby(spots)]
     if len(lines) > _FIRST_LINES + _LAST_LINES + 1:
         lines[_FIRST_LINES:-_LAST_LINES] = ["..."]
@@ -74,7 +80,9 @@ def _columns(names: list[str], cells: list[tuple[int, list[str]]]) -> str:
     ]
     # Only one thread runs at a time, so a line that is too long for its column can run on into the next.
     rows += [
-        {thread: textwrap.shorten(line, 110, placeholder=" ...")} for thread, lines in cells for line in lines
+        {thread: line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "..."}
+        for thread, lines in cells
+        for line in lines
     ]
     return "\n".join(
         "   ".join(row.get(thread, "").ljust(widths[thread]) for thread in threads).rstrip() for row in rows

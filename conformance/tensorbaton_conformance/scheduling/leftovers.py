@@ -70,5 +70,9 @@ class Leftovers:
             found = {id(item): item for item in gc.get_referents(*frontier)}
             new = found.keys() - seen
             seen |= new
-            frontier = [item for key in new if type(item := found[key]) not in (FrameType, Managed, Scheduler, Failure)]
+            frontier = [
+                item
+                for key in new
+                if type(item := found[key]) not in (FrameType, Managed, Scheduler, Failure)
+            ]
         return seen

@@ -12,6 +12,8 @@ import psutil
 from .tracing import frames_from
 from .watching import package_of
 
+PROCESS = "another process"
+
 # Real seconds.
 PATIENCE = 60.0  # for something that a thread is known to wait on
 _GRACE = 5.0  # for threads and processes that merely exist
@@ -86,7 +88,6 @@ class Outside:
         return ran
 
     def note_native_threads(self) -> None:
-        """Name the threads that compiled code has started, if they have run Python or been waited for."""
         if _native_threads() - self._native - self.ours:
             self.name("a thread that compiled code started")
 
@@ -100,7 +101,10 @@ class Outside:
     def is_suspect(self) -> bool:
         """Whether anything exists that might act unseen."""
         return bool(
-            self._threads or self.names or _native_threads() - self._native - self.ours or _children()
+            self._threads
+            or self.names.keys() - {PROCESS}
+            or _native_threads() - self._native - self.ours
+            or _children()
         )
 
     def grace(self) -> float:

@@ -20,8 +20,8 @@ from .runs import Deadlock, Ending, Livelock, Run, Stalled, Stuck, Turn
 from .schedule import Conditions, Switch
 from .sharing import Sharing
 from .strategies import Strategy
-from .threads import Abort, Managed, Wait, managed, real_acquire, real_join, real_release
-from .unsteered import wait_unsteered
+from .threads import Abort, Managed, Wait, get_ident, managed, real_acquire, real_join, real_release
+from .unsteered import poll
 from .watching import Watched
 
 Hook: TypeAlias = Callable[[Place], None]
@@ -30,7 +30,7 @@ _TURNS_OF_A_LOOP = 256  # in the plain order, before the next thread gets a chan
 _MOST_ABORTS = 50  # a thread that swallows more is left asleep for good
 _POLL, _BRIEFLY = 0.0002, 0.02  # seconds
 _PLAIN = Strategy()
-_get_ident = _thread.get_ident
+_BETWEEN, _LOOP = Kind.BETWEEN, Kind.LOOP  # looking up a member of an enum is slow
 
 
 class Scheduler:
@@ -39,6 +39,7 @@ class Scheduler:
         self.clock = Clock()
         self.sharing = Sharing(watched)
         self.start_tracing: Callable[[], None] = lambda: None
+        self.stop_tracing: Callable[[], None] = lambda: None
         self.threads: list[Managed] = []  # those that live, by number; the test's own is first
         self.dormant: list[Managed] = []  # left waiting by earlier schedules; they join in once woken
         self.holders: Holders = {}
@@ -56,14 +57,14 @@ class Scheduler:
         self._turn = Turn(0)
         self._progress = Progress(self.run.conditions, watched)
         self._grace: float | None = None  # what is left of it in this run
-        self._ended: Managed | None = None  # its thread may still be running finalizers
-        self._undecided = False
+        self._ended: Managed | None = None  # its thread may not be quite gone
         self._interrupted = False
         self._readings = 0
 
     def begin(self, main: Managed, strategy: Strategy, conditions: Conditions, hook: Hook | None) -> Run:
         self.run = Run(conditions)
         self._strategy, self._progress, self.hook = strategy, Progress(conditions, self.watched), hook
+        self.sharing.next_run()
         self.steps = self.serial = self._readings = 0
         self._grace, self._recording, self.tracing = None, True, False
         self.threads, self.running, self.origins = [], main, set()
@@ -98,14 +99,14 @@ class Scheduler:
 
     def step(self, place: Place, frame: FrameType) -> None:
         """Called before each place of watched code, in any thread."""
-        me = managed.get(_get_ident())
-        if me is None or me.inside or me.importing or not self.tracing or me.scheduler is not self:
+        me = managed.get(get_ident())
+        if me is None or me.inside or me.unbroken or not self.tracing or me.scheduler is not self:
             return
         if me.write is not None:
             self._end_write(me, place)
         if self.hook is not None:
             self.hook(place)
-        if place.kind is Kind.BETWEEN:
+        if place.kind is _BETWEEN:
             return
         me.inside = True
         try:
@@ -116,14 +117,14 @@ class Scheduler:
             if len(self.threads) == 1:
                 self._pass(me, place, visit, False, False)
                 return
-            subject = me.subject = self.sharing.shared.get(place)
+            subject = self.sharing.shared.get(place)
             if subject is None and not visit & (visit - 1):
-                self.sharing.observe(me.number, place, frame)
-                subject = me.subject = self.sharing.shared.get(place)
-            gives_way = not visit % _TURNS_OF_A_LOOP and place.kind is Kind.LOOP
+                subject = self.sharing.observe(me.number, place, visit, frame)
+            me.subject = subject
+            gives_way = not visit % _TURNS_OF_A_LOOP and place.kind is _LOOP
             self._pass(me, place, visit, subject is not None, gives_way)
-            if place.may_write_array and me.scheduler is self and (target := tearing.target_at(place, frame)):
-                self._begin_write(me, place, target)
+            if place.may_write_array and (subject is not None or self._strategy.everywhere):
+                self._begin_write(me, place, frame)
         finally:
             me.inside = False
 
@@ -133,7 +134,7 @@ class Scheduler:
         """Called by a primitive before it acts."""
         me.inside = True
         try:
-            if (me.away and not self._come_back(me)) or me.importing:
+            if me.scheduler is not self or (me.away and not self._come_back(me)) or me.unbroken:
                 return
             if self.dormant:
                 self._wake_dormant()
@@ -168,9 +169,11 @@ class Scheduler:
             if chosen is not me:
                 self._switch(me, chosen, Ending.SWITCHED)
 
-    def _begin_write(self, me: Managed, place: Place, target: tuple[object, object]) -> None:
+    def _begin_write(self, me: Managed, place: Place, frame: FrameType) -> None:
         # Another process would see the new values, then the old ones again.
-        if not self.outside.started_process and (self.early_timeouts or len(self.ready()) > 1):
+        if me.scheduler is not self or self.run.processes or not (target := tearing.target_at(place, frame)):
+            return
+        if self.early_timeouts or len(self.ready()) > 1:
             me.write = (self.steps, tearing.Write(place, *target))
 
     def _end_write(self, me: Managed, following: Place) -> None:
@@ -210,10 +213,14 @@ class Scheduler:
 
     def wait(self, me: Managed, wait: Wait) -> bool:
         """Give up the turn until `wait` is ready, or (False) its time has run out."""
+        if me.scheduler not in (self, None):  # the thread has outlived this search, and joined another
+            return bool(me.scheduler.wait(me, wait))
         me.inside = True
         try:
-            if me.scheduler is not self or (me.away and not self._come_back(me)):
-                return wait_unsteered(me, wait, self.clock)
+            if me.scheduler is None or (me.away and not self._come_back(me)):
+                me.wait, me.polls = wait, True
+                poll(me, self.clock)
+                return bool(wait.ready())
             if me.doomed:
                 self._abort(me)
             self.steps += 1
@@ -313,6 +320,8 @@ class Scheduler:
         start = real_monotonic()
         while True:
             busy = outside.threads_ran()
+            if graceful:
+                outside.note_native_threads()
             self._wake_dormant()
             ready, passed = self.ready(), real_monotonic() - start
             if ready or passed >= longest or (passed >= quiet and not busy):
@@ -321,9 +330,7 @@ class Scheduler:
         self.run.waited += passed if quiet else 0
         if graceful:
             self._grace = max(0.0, self._grace - passed)
-            if ready:
-                self.run.heard = True
-                outside.note_native_threads()
+            self.run.heard |= bool(ready)
         if ready and quiet:
             self.clock.now += round(min(passed, longest) * SECOND)
         return ready
@@ -369,59 +376,52 @@ class Scheduler:
             raise error
 
     def resume(self, me: Managed) -> None:
-        """For a thread that is new, or was not steered for a while: wait for the turn."""
+        """A new thread waits here for its first turn."""
         self._park(me)
         if me.scheduler is self:
             self.start_tracing()
         self._raise_pending(me)
 
     def _park(self, me: Managed) -> None:
-        """Sleep until given the turn."""
+        """Sleep until given the turn, or until the search is over."""
         while True:
             try:
                 real_acquire(me.gate)
+                break
             except BaseException as error:  # from a signal handler; it is raised once the turn is back
                 if self._interrupted:
                     raise
                 me.error, me.wait, self._interrupted = error, None, True
-                if self.running is not me:
-                    continue
-                real_acquire(me.gate, True, 0.1)
-            if me.scheduler is not self:  # the search is over
-                if me.wait is not None:
-                    wait_unsteered(me, me.wait, self.clock)
-                return
-            if me.number == 0:
-                self._interrupted = False
-            if (ended := self._ended) is None:
-                return
+                if self.running is me:
+                    real_acquire(me.gate, True, 0.1)
+                    break
+        if me.polls:
+            self.stop_tracing()
+            poll(me, self.clock)
+            if me.scheduler is not None:
+                me.scheduler.start_tracing()
+        if me.scheduler is not None:
+            me.scheduler.take_turn(me)
+
+    def take_turn(self, me: Managed) -> None:
+        if me.number == 0:
+            self._interrupted = False
+        if (ended := self._ended) is not None:
             self._ended = None
-            real_join(ended.thread, 1.0)  # only a finalizer that needs a lock of ours takes long
-            if not self._undecided:
-                return
-            self._undecided = False
-            chosen = self._next(ended, NOWHERE.inner("end"), 1)
-            self._give(chosen, Ending.ENDED, wakes=chosen is not me)
-            if chosen is me:
-                return
+            real_join(ended.thread, 1.0)  # so that `is_alive` agrees with us
 
     def leave(self, me: Managed, ends: bool = True) -> None:
         """The thread's last act under the scheduler."""
         me.inside = True
-        if me.scheduler is self and (not me.away or self._come_back(me)):
-            me.done = True
+        steered = me.scheduler is self and (not me.away or self._come_back(me))
+        me.done = True
+        if steered:
             del managed[me.ident]
             self.threads.remove(me)
             self._progress.advance(self.steps)
+            chosen = self._next(me, NOWHERE.inner("end"), 1)
             self._ended = me if ends else None
-            main = self.threads[0]
-            if ends and not main.away and not self.ready():
-                # Its finalizers may yet wake somebody, so another thread decides, after they have run.
-                self._undecided, self.running = True, main
-                real_release(main.gate)
-            else:
-                self._give(self._next(me, NOWHERE.inner("end"), 1), Ending.ENDED)
-        me.done = True
+            self._give(chosen, Ending.ENDED)
 
     def take_turn_from(self, thread: Managed, steps: int, what: str) -> None:
         """For the watchdog: `thread` is somewhere that we cannot see, so let another run."""

@@ -43,16 +43,18 @@ def explore(
     seed: int | str = 0,
     first: Schedule | None = None,
     judge: Judge | None = None,
+    confirm: bool = True,
 ) -> Result:
     """`first` is tried before the others: one that failed last time, say.
 
-    `judge` sees each run when it is over, and may set or clear its failure.
+    `judge` sees each run when it is over, and may set or clear its failure. Without `confirm`, the first failure is
+    returned as it is, neither checked nor shrunk.
     """
     search = _Search(session, function, seed, judge)
     if first is not None:
         search.try_remembered(first)
     if search.result.witness is None:
-        search.explore(schedules)
+        search.explore(schedules, confirm)
     return search.finish()
 
 
@@ -89,15 +91,15 @@ class _Search:
 
     def finish(self) -> Result:
         result = self.result
-        result.outside = list(self._session.outside.names)
+        result.outside = sorted(self._session.outside.names)
         if result.witness is not None:
             result.explanation = explain(result.witness, self._session.scheduler.sharing.shared)
         return result
 
-    def explore(self, schedules: int | None) -> None:
+    def explore(self, schedules: int | None, confirm: bool) -> None:
         result, spent = self.result, 0
         # The plain order twice: that tells a test which cannot be repeated from one with a race.
-        plain = [Strategy()] * (2 if schedules is None or schedules > 2 else 1)
+        plain = [Strategy()] * (2 if (schedules or 3) > 2 and self._judge is None else 1)
         strategies = itertools.chain(plain, self._mix)
         for index, strategy in enumerate(itertools.islice(strategies, schedules or DEFAULT_SCHEDULES)):
             conditions = self._conditions
@@ -107,6 +109,9 @@ class _Search:
             run = self._run(strategy, conditions)
             result.schedules += 1
             spent += run.cost
+            if run.failure is not None and not confirm:
+                result.witness = run
+                return
             if run.failure is not None and self._holds_up(run) and self._convict(run, index):
                 return
             if run.failure is None and index < len(plain):

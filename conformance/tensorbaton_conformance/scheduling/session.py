@@ -20,7 +20,7 @@ from .runs import Run
 from .schedule import Conditions
 from .scheduler import Hook, Scheduler
 from .strategies import Strategy
-from .threads import Abort, Managed, Wait, current, managed
+from .threads import Abort, Managed, Wait, current, get_ident, managed
 from .tracing import Tracer
 from .watchdog import Watchdog
 from .watching import Watched
@@ -85,7 +85,7 @@ class Session:
 
     def __enter__(self) -> Self:
         with ExitStack() as undo:
-            if (outer := managed.pop(threading.get_ident(), None)) is not None:
+            if (outer := managed.pop(get_ident(), None)) is not None:
                 if len(outer.scheduler.threads) > 1:
                     managed[outer.ident] = outer
                     raise RuntimeError("a search cannot begin while threads of another are running")
@@ -101,14 +101,14 @@ class Session:
             _open.append(self)
             undo.callback(_open.pop)
             self._main = Managed(None, threading.current_thread())
-            self._main.ident = threading.get_ident()
+            self._main.ident = get_ident()
             self.outside = Outside({self._main.ident, *unsteered.idents()})
             self.scheduler = scheduler = Scheduler(self._watched, self.outside, self._early_timeouts)
             self._main.scheduler = scheduler
             self._tracer = Tracer(self._watched, scheduler.step, undo)
             self._watchdog = Watchdog(scheduler)
             undo.callback(self._watchdog.stop)
-            scheduler.start_tracing = self._start_tracing
+            scheduler.start_tracing, scheduler.stop_tracing = self._start_tracing, self._tracer.stop_here
             self._kept = unsteered.claim(scheduler)
             undo.callback(self._set_free)
             self._undo = undo.pop_all()

@@ -62,9 +62,21 @@ class Sharing:
     def __init__(self, watched: Watched) -> None:
         self._watched = watched
         self._locations: dict[str, _Location] = {}
+        self._observed: set[tuple[int, Place, int]] = set()
+        self._runs = 0
         self.shared: dict[Place, str] = {}  # with what each one touches
 
-    def observe(self, thread: int, place: Place, frame: FrameType) -> None:
+    def next_run(self) -> None:
+        """A place mostly touches the same kind of thing every time, so later runs look again only now and then."""
+        self._runs += 1
+        if self._runs < 8 or not self._runs % 32:
+            self._observed.clear()
+
+    def observe(self, thread: int, place: Place, visit: int, frame: FrameType) -> str | None:
+        """What `place` touches, if that has turned out to be shared."""
+        if (thread, place, visit) in self._observed:
+            return None
+        self._observed.add((thread, place, visit))
         for name, writes in self._touched(place, frame):
             if name is None:
                 continue
@@ -76,6 +88,7 @@ class Sharing:
             if location.written and (location.threads or name == _ALWAYS):
                 self.shared.update(dict.fromkeys(location.places, name))
                 location.places.clear()
+        return self.shared.get(place)
 
     def _touched(self, place: Place, frame: FrameType) -> Iterator[tuple[str | None, bool]]:
         if place.kind is Kind.NAME:

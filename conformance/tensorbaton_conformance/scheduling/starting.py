@@ -1,6 +1,7 @@
 """The start, join and end of threads; imports; and the order of threads and futures in sets."""
 
 import _thread
+import contextlib
 import importlib._bootstrap
 import sys
 import threading
@@ -11,7 +12,7 @@ from typing import Any
 
 from . import cpython
 from .strategies import STARTED
-from .threads import Managed, Wait, current, managed, real_acquire, real_join, real_release
+from .threads import Abort, Managed, Wait, current, managed, real_acquire, real_join, real_release
 from .tracing import frames_from
 from .watching import TOOLS, package_of
 
@@ -79,8 +80,27 @@ def _live(me: Managed, scheduler: Any, run: list[Callable[[], object]]) -> None:
         else:
             me.scheduler.fail(me, error)
     finally:
+        me.unbroken += 1
         if me.scheduler is not None:
-            me.scheduler.leave(me)
+            me.scheduler.stop_tracing()
+        sys.set_asyncgen_hooks(firstiter=_LastAct(me))
+
+
+class _LastAct:
+    """A thread that ends drops its hook for async generators after its thread-locals, whose finalizers may lock."""
+
+    def __init__(self, me: Managed) -> None:
+        self._me = me
+
+    def __call__(self, generator: object) -> None:
+        pass
+
+    def __del__(self) -> None:
+        me = self._me
+        if me.scheduler is not None:
+            me.error = None
+            with contextlib.suppress(Abort):
+                me.scheduler.leave(me)
         me.done = True
 
 
@@ -137,11 +157,11 @@ def _importer(real: Callable[..., Any]) -> Callable[..., Any]:
         """No switches: a module is imported once, so they could not be replayed."""
         if (me := current()) is None:
             return real(*arguments)
-        me.importing += 1
+        me.unbroken += 1
         try:
             return real(*arguments)
         finally:
-            me.importing -= 1
+            me.unbroken -= 1
 
     return find_and_load
 

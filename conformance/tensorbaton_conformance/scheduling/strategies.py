@@ -80,7 +80,9 @@ class _Random(Strategy):
         rng, moments = self._rng, set()
         for place in rng.choices(list(self._reached), k=count) if self._reached else ():
             thread, visits = rng.choice(list(self._reached[place].items()))
-            moments.add((place, thread, rng.choice((1, visits)) if rng.random() < 0.2 else rng.randint(1, visits)))
+            moments.add(
+                (place, thread, rng.choice((1, visits)) if rng.random() < 0.2 else rng.randint(1, visits))
+            )
         return moments
 
     def _another(self, me: Managed, ready: list[Managed]) -> Managed:
@@ -162,7 +164,9 @@ class Priorities(_Random):
     With `crowded`, every thread that comes to that place drops there, too.
     """
 
-    def __init__(self, rng: random.Random, reached: Reached, drops: int, crowded: Place | None = None) -> None:
+    def __init__(
+        self, rng: random.Random, reached: Reached, drops: int, crowded: Place | None = None
+    ) -> None:
         super().__init__(rng, reached)
         self._priorities: dict[int, float] = {0: 2.0} if self._starts_all else {}
         self._lowest = 0.0

@@ -90,6 +90,8 @@ def target_at(place: Place, frame: FrameType) -> tuple[Any, Any] | None:
         array = written_by_call(*call_at(place, frame))
     else:
         array = slot(frame, slots[0])
+        if type(array) is np.flatiter and place.kind is Kind.ITEM_WRITE:
+            return (array.base.view(np.ndarray), ...) if not array.base.dtype.hasobject else None
     if not _is_array(array):
         return None
     array = np.ndarray.view(array, np.ndarray)

@@ -12,6 +12,7 @@ from .places import NOWHERE, Place
 # Taken before they are replaced.
 real_acquire = _thread.LockType.acquire
 real_release = _thread.LockType.release
+get_ident = _thread.get_ident
 real_join = threading.Thread.join
 
 
@@ -38,11 +39,12 @@ class Managed:
         "error",
         "gate",
         "ident",
-        "importing",
+        "unbroken",
         "inside",
         "number",
         "origin",
         "place",
+"polls",
         "scheduler",
         "subject",
         "thread",
@@ -66,8 +68,9 @@ class Managed:
         self.write: Any = None  # an array write that has begun
         self.error: BaseException | None = None  # to be raised when it gets the turn
         self.inside = False  # in the scheduler, where primitives are the real ones
-        self.importing = 0
+        self.unbroken = 0  # while it imports or ends, it keeps the turn unless it has to wait
         self.away = False  # it lost the turn while in the kernel or in compiled code
+        self.polls = False  # it was left waiting when a search ended
         self.doomed = False
         self.aborts = 0
         self.done = False
@@ -82,5 +85,5 @@ managed: dict[int, Managed] = {}  # by ident
 
 def current() -> Managed | None:
     """The calling thread, if it is steered and not in the scheduler already."""
-    thread = managed.get(_thread.get_ident())
+    thread = managed.get(get_ident())
     return None if thread is None or thread.inside else thread

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from . import cpython
 from .places import Place
-from .threads import managed
+from .threads import get_ident, managed
 from .watching import Watched
 
 Callback: TypeAlias = Callable[[Place, FrameType], None]
@@ -21,9 +21,9 @@ def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _importing() -> bool:
-    thread = managed.get(threading.get_ident())
-    return thread is not None and thread.importing > 0
+def _unbroken() -> bool:
+    thread = managed.get(get_ident())
+    return thread is not None and thread.unbroken > 0
 
 
 if sys.version_info >= (3, 12):
@@ -77,7 +77,7 @@ if sys.version_info >= (3, 12):
                 self._undo.callback(_monitoring.set_local_events, self._tool, code, 0)
 
         def _on_start(self, code: CodeType, offset: int) -> object:
-            if _importing():
+            if _unbroken():
                 return None
             self._instrument(sys._getframe(1))
             return _monitoring.DISABLE
@@ -145,7 +145,7 @@ else:
             try:
                 function = self._functions[id(frame.f_code)]
             except KeyError:
-                function = None if _importing() else self._function_for(frame)
+                function = None if _unbroken() else self._function_for(frame)
             if function is not None:
                 frame.f_trace_opcodes, frame.f_trace_lines = True, False
             return function

@@ -10,7 +10,7 @@ import os
 from typing import Any
 
 from .clock import SECOND, Clock, real_monotonic, real_sleep
-from .threads import Managed, Wait, managed, real_acquire, real_release
+from .threads import Managed, managed, real_acquire, real_release
 
 _waiting: list[Managed] = []
 _lock = _thread.allocate_lock()  # guards the list
@@ -20,12 +20,17 @@ _LONGEST_NAP = 0.02
 def set_free(thread: Managed) -> None:
     thread.scheduler = None
     managed.pop(thread.ident, None)
-    if not thread.away:
-        if thread.wait is not None and thread.wait.deadline == math.inf:
-            real_acquire(_lock)
-            _waiting.append(thread)
-            real_release(_lock)
+    if not thread.polls:
+        thread.polls = True
         real_release(thread.gate)
+        # Once it has woken, an open gate can only mean that it has the turn in a later search.
+        end = real_monotonic() + 10
+        while not thread.gate.locked() and real_monotonic() < end:
+            real_sleep(0.0001)
+    real_acquire(_lock)
+    if thread.polls and thread.wait is not None and thread.wait.deadline == math.inf:
+        _waiting.append(thread)
+    real_release(_lock)
 
 
 def idents() -> list[int]:
@@ -42,21 +47,22 @@ def claim(scheduler: Any) -> list[Managed]:
     return claimed
 
 
-def wait_unsteered(me: Managed, wait: Wait, clock: Clock) -> bool:
-    start = real_monotonic()
-    end = start + (wait.deadline - clock.now) / SECOND
+def poll(me: Managed, clock: Clock) -> None:
+    """Until the thread's wait is over, or a later search gives it the turn."""
+    start, wait = real_monotonic(), me.wait
+    end = start + (wait.deadline - clock.now) / SECOND if wait else start
     while True:
         real_acquire(_lock)
-        scheduler = me.scheduler
-        over = scheduler is None and (wait.ready() or real_monotonic() >= end)
-        if over and me in _waiting:
-            _waiting.remove(me)
+        if me.scheduler is None and (wait is None or wait.ready() or real_monotonic() >= end):
+            me.polls = False
+            if me in _waiting:
+                _waiting.remove(me)
         real_release(_lock)
-        if scheduler is not None:
-            scheduler.resume(me)
-        if over or scheduler is not None:
-            return bool(wait.ready())
-        real_sleep(min(_LONGEST_NAP, 0.0005 + (real_monotonic() - start) / 20))
+        if not me.polls:
+            return
+        if real_acquire(me.gate, True, min(_LONGEST_NAP, 0.0005 + (real_monotonic() - start) / 20)):
+            me.polls = False
+            return
 
 
 def _forget_in_child() -> None:

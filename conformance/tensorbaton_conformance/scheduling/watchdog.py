@@ -60,7 +60,7 @@ class Watchdog:
             elif used != used_before or not is_asleep(native_id):
                 still_since = now
             used_before = used
-            busy = used - used_at_step > _BUSY * 1e9 and not thread.importing
+            busy = used - used_at_step > _BUSY * 1e9 and not thread.unbroken
             if busy or now - still_since >= _ASLEEP_ONCE_SEEN:
                 line = self._line(sys._current_frames().get(thread.ident))
                 if line and (busy or line in self._seen or now - still_since >= _ASLEEP):
