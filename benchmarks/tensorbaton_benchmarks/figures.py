@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorbaton_conformance.harness.devices import recorded_device
+from tensorbaton_conformance.gpu import recorded_device
 from tensorbaton_conformance.harness.implementations import display_name
 from tensorbaton_conformance.harness.options import Options
 

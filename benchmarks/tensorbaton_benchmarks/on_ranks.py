@@ -5,7 +5,7 @@ import socket
 from dataclasses import replace
 from pathlib import Path
 
-from tensorbaton_conformance.harness.devices import on_cpu
+from tensorbaton_conformance.gpu import on_cpu
 from tensorbaton_conformance.harness.options import Options
 from tensorbaton_conformance.harness.results import NotRun, Outcome, Status
 from tensorbaton_conformance.harness.trial import Trial

@@ -9,8 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tensorbaton._cuda import finish_device_work
-from tensorbaton_conformance.harness.devices import on_cpu
+from tensorbaton_conformance.gpu import gpu_named, on_cpu
 from tensorbaton_conformance.harness.implementations import BrokenImplementation
 from tensorbaton_conformance.harness.results import NotRun
 
@@ -96,11 +95,12 @@ class _Contender:
 def measure(case: Case, bench: Bench, effort: Effort, team: Team) -> Timings:
     cpu = on_cpu(bench.device)
     # A clock is read only when the device is idle.
-    finish = (lambda: None) if cpu else finish_device_work
+    finish = (lambda: None) if cpu else gpu_named(bench.device).finish
     with contextlib.ExitStack() as stack:
-        before = _reset_peak_memory()
+        peak_field = _reset_peak_memory()
+        before = _memory("VmRSS")
         ours = _Contender(stack.enter_context(case.setup(bench, **case.params)), team, finish)
-        peak_memory = _memory("VmHWM") - before  # before any rival has added its own
+        peak_memory = max(0, _memory(peak_field) - before)  # before any rival has added its own
 
         rivals, absent = {}, {}
         for rival in case.rivals if effort.complete and (cpu or case.gpu) else ():
@@ -148,9 +148,13 @@ def slowest(ranks: list[Timings]) -> Timings:
     )
 
 
-def _reset_peak_memory() -> int:
-    Path("/proc/self/clear_refs").write_text("5")
-    return _memory("VmRSS")
+def _reset_peak_memory() -> str:
+    """The field to read later. gVisor keeps no peak, so there it is the memory still held."""
+    try:
+        Path("/proc/self/clear_refs").write_text("5")
+    except OSError:
+        return "VmRSS"
+    return "VmHWM"
 
 
 def _memory(field: str) -> int:

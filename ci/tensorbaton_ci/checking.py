@@ -42,6 +42,15 @@ def run_checks(
     return run.status
 
 
+def split_by_contract(path: Path) -> None:
+    """Replace a check file by one for each contract, as separate runs with `--only` would have written them."""
+    document = json.loads(path.read_text(encoding="utf-8"))
+    for contract in dict.fromkeys(check["contract"] for check in document["checks"]):
+        part = {**document, "checks": [one for one in document["checks"] if one["contract"] == contract]}
+        write_atomically(path.with_stem(f"{path.stem}-{contract}"), json.dumps(part, indent=1) + "\n")
+    path.unlink()
+
+
 def _show(document: dict[str, Any], with_failures: bool) -> None:
     console = Console(highlight=False)
 

@@ -44,7 +44,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_benchmark_update_machine_info(config: pytest.Config, machine_info: dict[str, Any]) -> None:
+    from .gpu import device_name, on_cpu
+
     machine_info.update(interpreter_info())
+    if not on_cpu(device := config.option.tb_device):
+        # In the processor's place, so that each model of GPU has a history of its own.
+        machine_info["cpu"] = {**machine_info.get("cpu", {}), "brand_raw": device_name(device)}
     if hasattr(config, "workerinput") or config.getoption("dist", "no") != "no":
         machine_info["xdist"] = True  # timings taken beside other tests must not be compared unawares
 

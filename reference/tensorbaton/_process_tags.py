@@ -1,5 +1,6 @@
 """Telling whether another process of this host is still running."""
 
+import functools
 import os
 
 
@@ -13,6 +14,15 @@ def process_tag(pid: int) -> str | None:
     return None if state == b"Z" else f"{_pid_namespace()}-{pid}-{int(fields[18])}"
 
 
+def own_tag() -> str:
+    return _own_tag(os.getpid())
+
+
+@functools.lru_cache(maxsize=1)
+def _own_tag(pid: int) -> str:
+    return str(process_tag(pid))
+
+
 def has_ended(tag: str) -> bool:
     """Processes of another container cannot be seen from here, so they count as running."""
     namespace, _, rest = tag.partition("-")
@@ -21,4 +31,5 @@ def has_ended(tag: str) -> bool:
 
 
 def _pid_namespace() -> str:
-    return str(os.stat("/proc/self/ns/pid").st_ino)
+    numbers = {os.stat("/proc/self/ns/pid").st_ino for _ in range(2)}
+    return str(numbers.pop()) if len(numbers) == 1 else "0"  # gVisor makes up a new one for each look

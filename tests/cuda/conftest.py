@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import stand_in
-from tensorbaton._cuda import device
+from tensorbaton._cuda import device, launches
 
 
 def cupy_modules():
@@ -18,18 +18,20 @@ def cupy(monkeypatch):
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.syspath_prepend(stand_in.FOLDER)
     monkeypatch.setattr(device, "_gpus", {})
+    monkeypatch.setattr(launches, "_idle", {})
     import cupy
 
     assert cupy.__version__ == "0+stand.in"
     yield cupy
     gc.collect(1)
+    cupy._native.unload()
     for name in cupy_modules():
         del sys.modules[name]
 
 
 @pytest.fixture
 def counts(cupy):
-    """How many launches, products, uploads, downloads and waits there have been."""
+    """How many launches, products, graphs, uploads, downloads and waits there have been."""
     return cupy._machine.counts
 
 

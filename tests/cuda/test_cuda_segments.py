@@ -133,6 +133,28 @@ def after_a_push(sync, ending):
         yield sender, segment
 
 
+def test_a_gpu_that_cannot_reach_a_senders_is_refused_when_the_segment_is_added(cupy):
+    cupy._machine.peer_access = False
+    name = uuid.uuid4().hex
+    command = [sys.executable, "-c", SENDER, name, "notify_ack", "pass"]
+    with (
+        subprocess.Popen(command, env=stand_in.environment(), stderr=subprocess.DEVNULL),
+        tb.Group.join(name, 0, 2, 60) as group,
+        pytest.raises(RuntimeError, match=r"cannot be opened on cuda:1.*peer access"),
+    ):
+        group.add_segment(0, 1, device="cuda:1")
+
+
+def test_a_round_reads_nothing_from_proc(cupy, monkeypatch):
+    with segments_of(2, 1, device="cuda") as segments:
+        with monkeypatch.context() as patch:
+            patch.delattr("tensorbaton._process_tags.process_tag")
+            for value, segment in enumerate(segments):
+                send(segment, [value])
+            results = [segment.reduce()[2].get() for segment in segments]
+        assert results == [0.5, 0.5]
+
+
 @pytest.mark.parametrize("ending", ["group.close(); os._exit(0)", "pass"])
 def test_a_rank_that_ends_well_waits_for_its_reader(cupy, ending):
     with after_a_push("notify_ack", ending) as (sender, segment):

@@ -119,10 +119,16 @@ def test_what_cannot_be_done_is_refused(cupy):
     assert allocated(cupy) == 0
 
 
-def test_a_full_gpu_is_a_memory_error(cupy, monkeypatch):
-    def malloc(size):
-        raise cupy.cuda.runtime.CUDARuntimeError(2)
-
-    monkeypatch.setattr(cupy.cuda.runtime, "malloc", malloc)
-    with pytest.raises(MemoryError, match="cuda:0 has no room for 40 more bytes"):
+def test_a_full_gpu_is_a_memory_error_once_the_pool_has_given_back_what_it_can(cupy):
+    cupy._machine.capacity = 3 * 2**20
+    cupy.empty(2**21, "uint8")
+    with (
+        tb.SharedStorage.create(10, device="cuda"),
+        pytest.raises(MemoryError, match="cuda:0 has no room for 40 more bytes"),
+    ):
         tb.SharedStorage.create(10, device="cuda")
+
+
+def test_making_a_storage_waits_for_the_current_stream_alone(cupy, counts):
+    with tb.SharedStorage.create(1, device="cuda"), tb.SharedStorage.from_array([1.0], device="cuda"):
+        assert not counts["device waits"]

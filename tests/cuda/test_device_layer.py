@@ -8,6 +8,7 @@ import pytest
 import stand_in
 import tensorbaton as tb
 from tensorbaton import _cuda
+from tensorbaton._cuda import driver
 
 
 def run(program, **options):
@@ -72,6 +73,40 @@ def test_use_after_a_fork_is_named_and_the_cpu_still_works(use):
     assert done.stdout == "ran\n"
     assert "forked" in done.stderr.splitlines()[-1]
     assert "'spawn'" in done.stderr.splitlines()[-1]
+
+
+def test_asking_whether_cuda_has_started_does_not_start_it():
+    done = run(
+        """
+        import cupy
+        with tb.Engine() as engine:
+            engine.push(lambda: None)
+        print(tb.launch(lambda group: cupy.full(1, group.rank).get().item(), 2), cupy._machine.started())
+        """,
+        env=stand_in.environment(),
+    )
+    assert done.stdout == "[0, 1] False\n", done.stderr
+
+
+def test_cuda_counts_as_started_when_another_library_started_it(cupy, monkeypatch):
+    assert not driver.cuda_has_started()
+    cupy.zeros(1)
+    with monkeypatch.context() as patch:
+        patch.delitem(sys.modules, "cupy")
+        assert driver.cuda_has_started()
+
+
+@pytest.mark.parametrize("in_use", [False, True])
+def test_work_on_one_gpu_does_not_start_another(cupy, in_use):
+    if in_use:
+        cupy.zeros(1)
+    with tb.Engine(1) as engine:
+        for kind in ("staging map", "cached op"):
+            allocate(kind, "cuda:1")
+            engine.push(lambda kind=kind: allocate(kind, "cuda:1"))
+    tb.SharedStorage.create(1, device="cuda:1").close()
+    assert cupy._machine.contexts == ({0, 1} if in_use else {1})
+    assert cupy.cuda.runtime.getDevice() == (0 if in_use else 1)
 
 
 def test_an_importer_finishes_its_work_before_it_closes(cupy):

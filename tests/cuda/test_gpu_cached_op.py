@@ -34,13 +34,79 @@ def test_a_network_matches_the_oracle_with_one_upload_and_one_wait(cupy, counts,
     network = networks.write(name, tmp_path)
     with tb.device_scope("cuda:1"):
         op = tb.CachedOp(network.symbol_path, network.params_path, **flags)
-    op(data=network.input(0))
+    for _ in range(2):  # under static_shape the second call records
+        op(data=network.input(0))
     counts.clear()
     outputs = op.clone()(data=network.input(1))
     assert [counts[what] for what in ("uploads", "pageable uploads", "downloads", "waits")] == [1, 0, 0, 1]
     with cupy.cuda.Device(1):
         got = [output.get() for output in outputs]
     assert networks.error(got, network.evaluate(data=network.input(1))) <= networks.TOLERANCE
+
+
+def two_layers(**flags):
+    """Gives [[2x, 2y]] for [[x, y]], where x >= y >= 0."""
+    graph, weight = tb.Graph(), np.array([[1.0, 1], [1, -1]])
+    x = graph.add("FullyConnected", graph.add_input("data"), name="a", num_hidden=2, no_bias=True)
+    graph.add("FullyConnected", graph.add("relu", x), name="b", num_hidden=2, no_bias=True)
+    return tb.CachedOp(graph, {"a_weight": weight, "b_weight": weight}, device="cuda:0", **flags)
+
+
+@pytest.mark.parametrize("flags", FLAGS)
+def test_under_static_shape_later_calls_replay_one_graph(cupy, counts, flags):
+    op = two_layers(**flags)
+    for n in range(2, 6):
+        assert op(data=np.float32([[n, 1]]))[0].get().tolist() == [[2 * n, 2]]
+    static = flags == FLAGS[2]
+    assert (counts["graphs"], counts["products"]) == ((3, 4) if static else (0, 8))
+    assert op(data=np.float32([[3, 1], [2, 2]]))[0].get().tolist() == [[6, 2], [4, 4]]
+
+
+def test_a_graph_has_scratch_memory_of_its_own(cupy, monkeypatch):
+    native, scratch = cupy._native, []
+    multiply = native.functions["cublasSgemm_v2"]
+
+    def noting(handle, *arguments):
+        scratch.append(native.objects[handle].scratch)
+        multiply(handle, *arguments)
+
+    monkeypatch.setitem(native.functions, "cublasSgemm_v2", noting)
+    op = two_layers(static_shape=True)
+    op(data=ROW), op(data=ROW), layer()(data=ROW)
+    eager, _, recorded, _, eager_again = scratch
+    assert eager == eager_again != recorded
+    assert None not in scratch
+
+
+def test_a_disturbed_recording_spoils_no_call_and_is_made_again(cupy, counts, monkeypatch):
+    op, end = two_layers(static_shape=True), cupy._native.functions["cuStreamEndCapture"]
+
+    def disturbed(*arguments):
+        with pytest.raises(RuntimeError, match="StreamCaptureUnsupported"):
+            cupy.cuda.runtime.deviceSynchronize()
+        return end(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setitem(cupy._native.functions, "cuStreamEndCapture", disturbed)
+        assert [op(data=ROW[:, ::-1])[0].get().tolist() for _ in range(2)] == [[[4, 2]]] * 2
+    assert not counts["graphs"]
+    assert op(data=ROW[:, ::-1])[0].get().tolist() == [[4, 2]]
+    assert counts["graphs"] == 1
+
+
+def test_threads_that_come_and_go_share_a_cublas_handle_and_never_wait_for_the_whole_gpu(cupy, counts):
+    op = layer()
+    for _ in range(5):
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(lambda: op(data=ROW)[0].get().tolist()).result(WAIT) == [[3, -1]]
+    assert (counts["handles"], counts["device waits"]) == (1, 0)
+
+
+def test_a_call_is_not_limited_by_the_hosts_memory(cupy, monkeypatch):
+    monkeypatch.setattr("tensorbaton._cached_op.plan.MAX_BYTES", 8)
+    assert layer()(data=ROW)[0].get().tolist() == [[3, -1]]
+    with pytest.raises(ValueError, match="the limit is 8"):
+        layer(device="cpu")(data=ROW)
 
 
 def test_resnet_50_takes_fewer_launches_than_it_has_operators(tmp_path):
@@ -110,7 +176,7 @@ def test_any_op_takes_dlpack_and_cupy_arrays(cupy, foreign, device):
 
 @pytest.mark.parametrize("flags", FLAGS)
 def test_callers_inside_at_once_have_a_stream_and_a_workspace_each(cupy, monkeypatch, flags):
-    multiply, all_inside, streams = cupy.cuda.cublas.sgemmStridedBatched, threading.Barrier(4), set()
+    multiply, all_inside, streams = cupy._native.functions["cublasSgemm_v2"], threading.Barrier(4), set()
 
     def held(*arguments):
         streams.add(cupy.cuda.get_current_stream().ptr)
@@ -118,7 +184,7 @@ def test_callers_inside_at_once_have_a_stream_and_a_workspace_each(cupy, monkeyp
         multiply(*arguments)
         all_inside.wait(WAIT)
 
-    monkeypatch.setattr(cupy.cuda.cublas, "sgemmStridedBatched", held)
+    monkeypatch.setitem(cupy._native.functions, "cublasSgemm_v2", held)
     op = layer(**flags)
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda n: op(data=ROW * n)[0].get().tolist(), range(12)))

@@ -54,7 +54,7 @@ def test_each_expression_agrees_with_numpy_on_special_values(cupy):
         int at = threadIdx.x; if (at >= 81) return;
         float a = values[at / 9], b = values[at % 9]; {" ".join(lines)} }}"""
     out = gpu.empty((len(ufuncs), 9, 9), np.float32)
-    gpu.kernel(source, "table", 81)((cupy.asarray(special), out))
+    cupy.RawKernel(source, "table")((1,), (81,), (cupy.asarray(special), out))
     operands = np.meshgrid(special, special, indexing="ij")
     for ufunc, got in zip(ufuncs, out.get(), strict=True):
         with np.errstate(all="ignore"):

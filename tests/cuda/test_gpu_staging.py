@@ -35,6 +35,23 @@ def test_a_put_is_a_pinned_upload_that_waits_for_nothing(cupy, counts, staging):
     assert not computed
 
 
+def test_a_stream_that_was_set_with_use_stays_current(cupy):
+    staging = tb.StagingMap(["float32"] * 2, device="cuda:0")
+    stream = cupy.cuda.Stream(non_blocking=True).use()
+    staging.put(0, [batch(1), cupy.asarray(batch(2))])
+    assert list(map(value_of, staging.get()[1])) == [1, 2]
+    assert cupy.cuda.get_current_stream() is stream
+
+
+@pytest.mark.parametrize("shape", [(40_000_001,), (1, 3, 13_000_001), (2, 9, 1500, 1501)])
+def test_a_large_upload_locks_a_bounded_amount_of_host_memory(cupy, shape):
+    values = np.arange(np.prod(shape), dtype=np.int32).reshape(shape[::-1]).T
+    staging = tb.StagingMap(["int32"], device="cuda:0")
+    staging.put(0, [values])
+    assert np.array_equal(staging.get()[1][0].get(), values)
+    assert sum(block.size for block in cupy._machine.blocks.values() if block.device is None) <= 80 * 2**20
+
+
 def test_puts_keep_their_values_while_their_uploads_are_queued(staging):
     reused = batch(0)
     for key in range(5):
@@ -91,6 +108,7 @@ def test_any_map_takes_dlpack_and_cupy_arrays(cupy, foreign, device):
 
 
 def test_each_thread_gets_arrays_on_the_device_of_its_own_scope(cupy):
+    cupy.zeros(1)
     with tb.device_scope("cuda:1"):
         staging = tb.StagingMap(["float32"])
     scopes = [None, "cpu", "cuda:0", "cuda:1"]

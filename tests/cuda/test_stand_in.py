@@ -46,7 +46,8 @@ def test_pinned_memory_is_read_late(cupy):
 
 def test_a_process_cannot_open_its_own_handle(cupy):
     runtime = cupy.cuda.runtime
-    address = runtime.malloc(16)
+    address = runtime.malloc(2**21)
+    handle = runtime.ipcGetMemHandle(address)
     with pytest.raises(runtime.CUDARuntimeError):
-        runtime.ipcOpenMemHandle(runtime.ipcGetMemHandle(address))
+        runtime.ipcOpenMemHandle(handle)
     runtime.free(address)

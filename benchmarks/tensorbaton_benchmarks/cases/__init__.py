@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tensorbaton_conformance.contracts import CONTRACTS
-from tensorbaton_conformance.harness.devices import on_cpu
+from tensorbaton_conformance.gpu import on_cpu
 from tensorbaton_conformance.harness.options import matches
 
 from ..case import Case

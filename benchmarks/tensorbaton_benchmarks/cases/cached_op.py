@@ -7,10 +7,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from tensorbaton_conformance import networks
 from tensorbaton_conformance.checks import Link, Trial, expect, expect_close
-from tensorbaton_conformance.harness.devices import on_cpu
+from tensorbaton_conformance.gpu import on_cpu
 
 from ..case import Bench, Case, Rival, Workload, through, varied
 from .limits import random_floats
@@ -58,8 +59,6 @@ def model_of(bench: Bench, network: str) -> _Model:
 def _blas_threads(bench: Bench, limit: int | None) -> AbstractContextManager[object]:
     if not on_cpu(bench.device):
         return nullcontext()
-    from threadpoolctl import threadpool_limits
-
     limits: AbstractContextManager[object] = threadpool_limits(limit)
     return limits
 

@@ -1,7 +1,6 @@
 """The cases that need a GPU. Their data starts and ends there, and a clock stops only when the device is idle."""
 
 import functools
-import importlib
 import itertools
 import time
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorbaton_conformance.checks import NotRun, expect_close, expect_equal
-from tensorbaton_conformance.harness.devices import busy_work, gpu_named
+from tensorbaton_conformance.gpu import gpu_named
 from tensorbaton_conformance.harness.implementations import load_implementation
 from tensorbaton_conformance.networks.catalogue import BUILDERS
 
@@ -25,14 +24,10 @@ _BATCHES = 16
 _PROBE_TURNS = 1_000_000
 
 
-def _on_host(array: Any) -> Any:
-    return importlib.import_module("cupy").from_dlpack(array).get()
-
-
 @contextmanager
 def _round(bench: Bench, size: int, **_: object) -> Iterator[Workload]:
     gpu, work = gpu_named(bench.device), Averaging(bench, size)
-    data, out = gpu.copy(work.data), gpu.empty(size, np.float32)
+    data, out = gpu.upload(work.data), gpu.upload(work.out)
     segment = bench.peer.group.add_segment(0, size)
     store, push, reduce = segment.store, segment.push, segment.reduce
 
@@ -42,27 +37,30 @@ def _round(bench: Bench, size: int, **_: object) -> Iterator[Workload]:
         reduce(out=out)
 
     def verify(_: None) -> None:
-        work.verify(_on_host(out))
-        gpu.write(data, work.data)
+        work.verify(gpu.download(out))
+        data[...] = gpu.upload(work.data)
 
     yield Workload(step, verify)
     segment.close()
 
 
 @contextmanager
-def _device_copy(bench: Bench, size: int, **_: object) -> Iterator[Workload]:
-    """One rank copies, so that ranks which share a GPU do not slow each other's limit."""
-    gpu, values = gpu_named(bench.device), random_floats(bench, size)
-    source, target, stream = gpu.copy(values), gpu.empty(size, np.float32), gpu.current_stream()
+def _device_copies(bench: Bench, size: int, ranks: int, **_: object) -> Iterator[Workload]:
+    """One process moves as many bytes as all the ranks do in a round, and waits once.
+
+    A rank's store reads and writes the array, and its reduce reads every rank's and writes one.
+    """
+    gpu, values = gpu_named(bench.device), random_floats(bench, size * ranks * (ranks + 3) // 2)
+    source, target, stream = gpu.upload(values), gpu.upload(np.zeros_like(values)), gpu.current_stream()
 
     def step() -> None:
-        gpu.write(target, source)
+        gpu.cupy.copyto(target, source)
         stream.synchronize()
 
     if bench.peer.rank:
         yield Workload(lambda: None, lambda _: None)
     else:
-        yield Workload(step, lambda _: expect_equal(_on_host(target), values, "the copy"))
+        yield Workload(step, lambda _: expect_equal(gpu.download(target), values, "the copy"))
 
 
 class _Pipeline:
@@ -73,7 +71,7 @@ class _Pipeline:
         self.gpu = gpu_named(bench.device)
         self.values = random_floats(bench, size)
         self.staged = load_implementation(bench.implementation).StagingMap(["float32"], device=bench.device)
-        self._busy, self._keys = busy_work(self.gpu), itertools.count()
+        self._keys = itertools.count()
         self._stream = self.gpu.current_stream()
 
     def seconds(self, work: Any) -> float:
@@ -94,13 +92,13 @@ class _Pipeline:
 
     def compute(self, meanwhile: Any = lambda: None) -> Any:
         """Waits for the result, as a training step that reads its loss does."""
-        result = self._busy(self._turns)
+        result = self.gpu.busy(self._turns)
         meanwhile()
         self._stream.synchronize()
         return result
 
     def verify(self, batch: Any) -> None:
-        expect_equal(_on_host(batch), self.values, "the last batch")
+        expect_equal(self.gpu.download(batch), self.values, "the last batch")
 
 
 @functools.cache
@@ -130,9 +128,8 @@ def _overlapped(bench: Bench, size: int) -> Iterator[Workload]:
 
 @contextmanager
 def _compute_alone(bench: Bench, size: int) -> Iterator[Workload]:
-    yield Workload(
-        _pipeline(bench, size).compute, lambda x: expect_close(_on_host(x), [2.0], "the kernel's result")
-    )
+    line = _pipeline(bench, size)
+    yield Workload(line.compute, lambda x: expect_close(line.gpu.download(x), [2.0], "the kernel's result"))
 
 
 @contextmanager
@@ -152,7 +149,7 @@ def _call(bench: Bench, network: str) -> Iterator[Workload]:
     model = model_of(bench, network)
     op = bench.impl.CachedOp(*model.paths, static_alloc=True, static_shape=True)
     yield Workload(
-        functools.partial(op, data=gpu_named(bench.device).copy(model.images[0])),
+        functools.partial(op, data=gpu_named(bench.device).upload(model.images[0])),
         functools.partial(model.verify, 0),
     )
 
@@ -183,7 +180,7 @@ CASES = [
         "segments.gpu-round",
         _round,
         {"size": UPSTREAM_SIZE, "ranks": 2, "transport": "shm"},
-        [Rival("device-to-device copy", "limit", _device_copy, 3)],
+        [Rival("device copies of as many bytes", "limit", _device_copies, 1.5)],
         payload=4 * UPSTREAM_SIZE,
         contended=True,
         gpu=True,
@@ -192,9 +189,9 @@ CASES = [
         "staging.gpu-overlap",
         _overlapped,
         {"size": 2**22},
-        # With a fifth of the upload showing, a batch takes 2.2 uploads where computing alone takes 2.
+        # With a tenth of the upload showing, a batch takes 2.1 uploads where computing alone takes 2.
         [
-            Rival("compute alone", "limit", _compute_alone, 1.1),
+            Rival("compute alone", "limit", _compute_alone, 1.05),
             Rival("upload, then compute", "peer", _one_after_another),
         ],
         unit="batches",
@@ -204,7 +201,7 @@ CASES = [
         "cached_op.gpu-call",
         _call,
         {"network": "resnet-50"},
-        [Rival("PyTorch eager", "peer", _torch_call, 1.5)],
+        [Rival("PyTorch eager", "peer", _torch_call, 0.5)],
         needs=["static"],
         unit="images",
         gpu=True,

@@ -25,7 +25,7 @@ def run(
 ) -> None:
     """Check, benchmark and write a report. Earlier runs in the same folder become its history."""
     from tensorbaton_ci.benchmarking import run_benchmarks
-    from tensorbaton_ci.checking import run_checks
+    from tensorbaton_ci.checking import run_checks, split_by_contract
     from tensorbaton_ci.cli import complain
     from tensorbaton_ci.dashboard import write_report
     from tensorbaton_conformance.harness.implementations import display_name
@@ -47,6 +47,8 @@ def run(
                 status = max(
                     status, step(implementation, [*arguments, *more], results / f"{stem}-{kind}.json")
                 )
+                if kind == "check" and device != "cpu":
+                    split_by_contract(results / f"{stem}-{kind}.json")
                 typer.echo()
         except ValueError as error:
             complain(error)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..harness.devices import busy_work, gpu_named
+from ..gpu import gpu_named
 from ..harness.implementations import load_implementation
 from . import Trial, expect, expect_equal, shown
 
-_TURNS = 5_000_000  # tens of milliseconds
+_TURNS = 25_000_000  # a tenth of a second on an H100
 
 
 class Rig:
@@ -19,48 +19,41 @@ class Rig:
         self.impl: Any = load_implementation(trial.options.implementation)
         self.device = trial.options.device
         self._gpu = gpu_named(self.device)
-        self._busy = busy_work(self._gpu)
+        self.finish = self._gpu.finish
         self._kept: list[object] = []  # or the pool would hand out memory that queued work still uses
 
     @contextmanager
     def new_stream(self) -> Iterator[None]:
         """One that no other stream waits for."""
-        self._kept.append(stream := self._gpu.stream())
-        with self._gpu.current(), stream:
+        self._kept.append(stream := self._gpu.new_stream())
+        with stream:
             yield
 
     def upload(self, values: NDArray[Any]) -> Any:
-        array = self._gpu.copy(values)
-        self._gpu.current_stream().synchronize()
-        self._kept.append(array)
+        self._kept.append(array := self._gpu.upload(values))
         return array
 
     def write_late(self, target: Any, values: NDArray[Any]) -> Any:
         """Queue the write behind a long kernel, so that whoever does not wait for the stream misses it."""
         source = self.upload(values)
-        self._busy(_TURNS)
-        self._gpu.write(self._own(target), source)
+        self._gpu.busy(_TURNS)
+        self._gpu.cupy.copyto(self._own(target), source)
         return target
 
     def late(self, values: NDArray[Any]) -> Any:
         """A device array that holds zeros until the current stream has run."""
         return self.write_late(self.upload(np.zeros_like(values)), values)
 
-    def finish(self) -> None:
-        self._gpu.cupy.cuda.Device(self._gpu.index).synchronize()
-
     def _own(self, array: Any) -> Any:
         place = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else None
         expect(
             place == (2, self._gpu.index), f"an array on {self.device}", f"{shown(type(array))} at {place}"
         )
-        return array if self._gpu.holds(array) else self._gpu.cupy.from_dlpack(array)
+        return self._gpu.adopt(array)
 
     def download(self, array: Any) -> NDArray[Any]:
         """Of an array that has to be on the GPU."""
-        with self._gpu.current():
-            values: NDArray[Any] = self._own(array).get()
-        return values
+        return self._gpu.download(self._own(array))
 
     def expect(self, array: Any, values: NDArray[Any], what: str) -> None:
         expect_equal(self.download(array), values, what)

@@ -1,6 +1,7 @@
 """Asking the kernel whether threads are asleep, which unlike a pause does not depend on the machine's load."""
 
 import os
+import re
 import sys
 import threading
 import traceback
@@ -20,7 +21,7 @@ def sleep_mark(pid: int, thread: int) -> bytes | None:
 
 
 def sleep_marks(pids: Iterable[int]) -> list[bytes] | None:
-    """The mark of every thread of these processes; `None` if any of them can run."""
+    """The mark of every thread of these processes; `None` if any of them can run, or the kernel cannot tell."""
     marks = []
     for pid in pids:
         try:
@@ -31,7 +32,8 @@ def sleep_marks(pids: Iterable[int]) -> list[bytes] | None:
             if (mark := sleep_mark(pid, int(thread))) is None:
                 return None
             marks.append(mark)
-    return marks
+    # gVisor counts no switches, so there a thread that wakes between two looks would seem to sleep on.
+    return marks if any(re.search(b"[1-9]", mark) for mark in marks) else None
 
 
 def thread_stacks() -> str:

@@ -12,7 +12,7 @@ import pytest
 
 from tensorbaton import __version__
 
-from .devices import STAND_IN
+from ..gpu import STAND_IN
 from .files import write_atomically
 from .implementations import display_name
 from .known_failures import read_known, rewrite_known, stale_entries

@@ -12,8 +12,8 @@ from collections.abc import Mapping
 
 import psutil
 
+from ..gpu import on_cpu, recorded_device
 from ..ranks.launcher import environment_without_launcher
-from .devices import on_cpu, recorded_device
 from .implementations import (
     BrokenImplementation,
     Description,
@@ -24,7 +24,7 @@ from .implementations import (
 from .options import Options
 from .processes import Link, Process
 from .registry import Check, find_check
-from .results import Crash, NotRun, Outcome, Verdict
+from .results import Crash, Outcome, Verdict
 from .supervisor import Job, Supervisor, clear_up_after
 from .trial import Trial
 
@@ -94,13 +94,8 @@ class _CheckBody:
             from ..ranks.checks import run_rank_check
 
             run_rank_check(self._check, trial)
-            return
-        try:
+        else:
             self._check.body(trial)
-        except ModuleNotFoundError as error:
-            if error.name != "hypothesis":  # which a checkout on a GPU machine may lack
-                raise
-            raise NotRun("it needs Hypothesis") from None
 
 
 def _serve(link: Link, options: Options) -> None:

@@ -13,12 +13,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tensorbaton._device import CPU, as_device
-
 from .. import adapters
 from ..contracts import CONTRACTS
 from ..contracts._contract import Usage
-from .placed import Placed
+from ..gpu import on_device
 
 _WITH_A_DEVICE = {
     "storage": Usage("SharedStorage.create", "shape, device="),
@@ -53,8 +51,7 @@ def shipped_adapters() -> list[str]:
 
 def load_on(name: str, device: str) -> Any:
     """The implementation, made to put what it makes on that device."""
-    module = load_implementation(name)
-    return module if as_device(device) == CPU else Placed(module, device)
+    return on_device(load_implementation(name), device)
 
 
 def display_name(name: str) -> str:

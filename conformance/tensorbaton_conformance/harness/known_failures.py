@@ -84,7 +84,7 @@ def rewrite_known(path: Path, results: Iterable[Result], stale: Collection[str])
 
 
 def _parse(path: Path) -> "tomlkit.TOMLDocument":
-    import tomlkit  # a run without such a file works without it
+    import tomlkit
 
     try:
         return tomlkit.parse(path.read_text(encoding="utf-8-sig"))

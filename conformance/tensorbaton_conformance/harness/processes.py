@@ -7,6 +7,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection, Pipe, wait
@@ -103,7 +104,7 @@ class Process(Link):
             self.pid = _fork(ours, theirs, function, arguments)
         theirs.close()
         # The line alone would not tell of a death while the process's own children keep it open.
-        self.exit_signal = _pidfd_open(self.pid)
+        self.exit_signal = _exit_signal(self.pid)
 
     def returned(self, expected: str) -> Any:
         """What the function returned. The process may not have exited yet."""
@@ -157,11 +158,20 @@ def fork() -> int:
         return os.fork()
 
 
-def _pidfd_open(pid: int) -> int:
-    """conda's Pythons are built without `os.pidfd_open`."""
-    descriptor: int = _libc.syscall(_SYS_PIDFD_OPEN, pid, 0)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), "pidfd_open failed; the suite needs Linux 5.3 or later")
+def _exit_signal(pid: int) -> int:
+    """A descriptor that becomes readable when this child has exited."""
+    descriptor: int = _libc.syscall(_SYS_PIDFD_OPEN, pid, 0)  # conda's Pythons have no os.pidfd_open
+    if descriptor >= 0:
+        return descriptor
+    descriptor, far_end = os.pipe()  # gVisor has no pidfd
+
+    def tell() -> None:
+        with contextlib.suppress(OSError):
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        os.write(far_end, b".")  # closing would not do if a later fork holds a copy
+        os.close(far_end)
+
+    threading.Thread(target=tell, daemon=True).start()
     return descriptor
 
 

@@ -14,9 +14,9 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from tensorbaton._cuda.sharing import cuda_has_started
 from tensorbaton._deadline import Deadline
 
+from ..gpu import cuda_has_started
 from .activity import thread_stacks
 from .calls import Call, run_together
 from .implementations import describe, load_on

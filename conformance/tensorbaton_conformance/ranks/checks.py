@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..gpu import start_device
 from ..harness.options import Options
 from ..harness.registry import Check
 from ..harness.results import Outcome, Status, Verdict
@@ -86,6 +87,8 @@ class _PeerJob:
         rank.name = f"{self.trial.folder.name}-{rank.size}"  # so that files named after it are removed
         peer = Peer(self.trial, rank, self.transport)
         try:
+            start_device(self.trial.options.device)
+            rank.post("")  # the clock for hangs runs from here
             value = self.function(self.trial, peer)
             peer.meet()  # a rank that left early would look like a fault to the others
             peer.leave(None)

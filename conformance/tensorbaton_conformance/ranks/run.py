@@ -110,11 +110,16 @@ class Run:
                 silence, doze = Deadline(limits.silence), None
             elif silence.expired():
                 return f"hung: no rank got any further for {limits.silence:g} s"
-            elif limits.doze < math.inf and all(member.local for member in self._members):
+            elif limits.doze < math.inf and self._all_are_local_and_started():
                 doze = doze or Doze([member.pid for member in self._members])
                 if doze.seconds() > limits.doze:
                     return f"hung: all ranks slept for {limits.doze:g} s, and none got any further"
         return f"timed out: it was still running after {limits.timeout:g} s"
+
+    def _all_are_local_and_started(self) -> bool:
+        """A rank's first post says that its start-up, which may sleep for seconds, is over."""
+        started = all(each.posts for each in self._account.having("running"))
+        return started and all(member.local for member in self._members)
 
     def _listen(self, member: Member) -> None:
         ending = self._account.endings[member.rank]

@@ -41,6 +41,10 @@ class Backend:
                 call()
         return list(map(self.read, binding.outputs))
 
+    def for_reuse(self, binding: "Binding") -> "Binding":
+        """The form of a binding that is quickest to run many times."""
+        return binding._replace(reused=True)
+
     def read(self, view: Array) -> Array:
         return view.copy()
 

@@ -171,6 +171,8 @@ class CachedOp:
             pass
         else:
             if binding is not None and binding.plan is plan:
+                if self.static_shape and not binding.reused:
+                    binding = self._backend.for_reuse(binding)
                 return memory, binding
             if memory.nbytes >= plan.nbytes:
                 return memory, plan.bind(self._backend, memory)

@@ -54,18 +54,24 @@ class Binding(NamedTuple):
     inputs: list[Array]
     calls: list[Callable[[], object]]
     outputs: list[Array]
+    reused: bool = False
 
 
 class Plan:
     """Never changes once made, so any number of threads may bind and run it."""
 
     def __init__(
-        self, inputs: list[View], steps: list[Step], outputs: list[View | Array], threads_blas: bool
+        self,
+        inputs: list[View],
+        steps: list[Step],
+        outputs: list[View | Array],
+        threads_blas: bool,
+        on_host: bool,
     ) -> None:
         self.threads_blas = threads_blas
         self.nbytes = _place_blocks(inputs, steps, outputs)
         needed = self.nbytes + sum(math.prod(output.shape) * FLOAT.itemsize for output in outputs)
-        if needed > MAX_BYTES:
+        if on_host and needed > MAX_BYTES:  # a GPU refuses for itself what it has no room for
             raise ValueError(f"a call would need {needed} bytes, and the limit is {MAX_BYTES}")
 
         # Without static_shape every call binds, so binding only fills a table of operands and indexes it.

@@ -53,7 +53,9 @@ class Planner:
     def finish(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Plan:
         views = list(map(_operand, outputs))
         threads_blas = self._threads_blas and not self.for_gpu
-        return Plan(list(map(_operand, inputs)), self._final_steps(views), views, threads_blas)
+        return Plan(
+            list(map(_operand, inputs)), self._final_steps(views), views, threads_blas, not self.for_gpu
+        )
 
     def _final_steps(self, outputs: list[View | Array]) -> list[Step]:
         return self._steps

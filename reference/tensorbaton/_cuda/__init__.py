@@ -1,7 +1,6 @@
 """The device layer: the only code that imports CuPy, and only once a GPU is asked for."""
 
 from .arrays import as_array, on_gpu, snapshot, to_host
-from .blas import product
 from .device import DeviceArray, Gpu, finish_device_work, gpu
 
 __all__ = [
@@ -11,7 +10,6 @@ __all__ = [
     "finish_device_work",
     "gpu",
     "on_gpu",
-    "product",
     "snapshot",
     "to_host",
 ]

@@ -6,7 +6,6 @@ made on the same stream, at once. So memory that another stream uses must stay r
 
 import collections
 import contextlib
-import functools
 import math
 import os
 import sys
@@ -18,12 +17,18 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._device import Device
+from . import driver
 
 DeviceArray: TypeAlias = Any  # cupy.ndarray
 Stream: TypeAlias = Any
 Event: TypeAlias = Any
 
-_THREADS_PER_BLOCK = 256
+# CuPy's pool of pinned memory rounds each block up to a power of two, and never gives it back.
+_PIECE_BYTES = 4 * 1024 * 1024
+_MOST_PINNED_BYTES = 64 * 1024 * 1024  # for one copy
+_EXPORT_BYTES = 2 * 1024 * 1024  # the driver packs smaller blocks together, and shares them together
+_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+_UNCHANGED = contextlib.nullcontext()
 _NOT_INITIALISED = 3  # cudaErrorInitializationError
 _AFTER_FORK = (
     "CUDA was in use before this process was forked, and does not survive a fork; "
@@ -55,7 +60,7 @@ def _cupy_for(index: int) -> Any:
     try:
         count = cupy.cuda.runtime.getDeviceCount()
         if index < count:
-            with cupy.cuda.Device(index):
+            with _switched(cupy.cuda.runtime, index):
                 cupy.cuda.runtime.free(0)  # makes the context, so that a failure to do so shows here
             return cupy
     except cupy.cuda.runtime.CUDARuntimeError as error:
@@ -66,24 +71,25 @@ def _cupy_for(index: int) -> Any:
     raise RuntimeError(f"the last GPU that this process can see is cuda:{count - 1}")
 
 
+@contextlib.contextmanager
+def _switched(runtime: Any, index: int) -> Iterator[None]:
+    """Unlike `cupy.cuda.Device`, it does not go back to an unused GPU: that would take 500 MB of its memory."""
+    previous = runtime.getDevice()
+    runtime.setDevice(index)
+    try:
+        yield
+    finally:
+        if driver.gpu_has_context(previous):
+            runtime.setDevice(previous)
+
+
 def finish_device_work() -> None:
     """If this thread has used CUDA, wait for every stream of its current GPU and of those that we use."""
     cuda = getattr(sys.modules.get("cupy"), "cuda", None)  # another thread may be half way through the import
-    if cuda is None or not _has_driver(cuda):
-        return
-    try:
-        if not cuda.driver.ctxGetCurrent():
-            return
-    except cuda.driver.CUDADriverError:  # nothing has started CUDA in this process
-        return
-    for index in {cuda.runtime.getDevice(), *_gpus.copy()}:
-        cuda.Device(index).synchronize()
-
-
-@functools.cache
-def _has_driver(cuda: Any) -> bool:
-    """Without starting it, which would rule out forking."""
-    return bool(cuda.runtime.driverGetVersion())
+    if cuda is not None and driver.thread_has_context():
+        for index in {cuda.runtime.getDevice(), *_gpus.copy()}:
+            with _switched(cuda.runtime, index):
+                cuda.runtime.deviceSynchronize()
 
 
 class Gpu:
@@ -92,7 +98,6 @@ class Gpu:
     def __init__(self, cupy: Any, index: int) -> None:
         self.cupy, self.index, self.process = cupy, index, os.getpid()
         # Collector callbacks change these, so they take no lock: each change is one atomic call.
-        self._idle_streams: collections.deque[Stream] = collections.deque()
         self._kept: collections.deque[tuple[Event, object]] = collections.deque()
         self._kernels: dict[tuple[str, str], Any] = {}
         self._upload_stream = self.stream()
@@ -101,8 +106,19 @@ class Gpu:
         """Makes this the thread's current GPU for a block."""
         if self.process != os.getpid():
             raise RuntimeError(f"cuda:{self.index} cannot be used: {_AFTER_FORK}")
-        device: contextlib.AbstractContextManager[object] = self.cupy.cuda.Device(self.index)
-        return device
+        runtime = self.cupy.cuda.runtime
+        return _UNCHANGED if runtime.getDevice() == self.index else _switched(runtime, self.index)
+
+    @contextlib.contextmanager
+    def using(self, stream: Stream) -> Iterator[None]:
+        """Makes this GPU and `stream` current. `with stream:` would lose one that the caller set with `use()`."""
+        with self.current():
+            previous = self.cupy.cuda.get_current_stream()
+            try:
+                stream.use()
+                yield
+            finally:
+                previous.use()
 
     def holds(self, array: object) -> bool:
         return isinstance(array, self.cupy.ndarray) and array.device.id == self.index
@@ -123,25 +139,6 @@ class Gpu:
             event.record(stream)
             return event
 
-    @contextlib.contextmanager
-    def own_stream(self) -> Iterator[None]:
-        """Run a block's work on a stream of its own, after all that the caller has queued, and wait for it.
-
-        Make arrays that outlive the block before entering it, so that they belong to the caller's stream.
-        """
-        with self.current():
-            try:
-                stream = self._idle_streams.pop()
-            except IndexError:
-                stream = self.stream()
-            try:
-                stream.wait_event(self.record())
-                with stream:
-                    yield
-            finally:
-                stream.synchronize()
-                self._idle_streams.append(stream)  # reused, because the pool keeps memory for each stream
-
     def keep_until(self, event: Event, memory: object) -> None:
         """Hold `memory` until a later call finds that `event` is done."""
         self.release_finished()
@@ -159,11 +156,13 @@ class Gpu:
         with self.current():
             return self.cupy.empty(shape, dtype)
 
-    def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        """A host array that the GPU copies to and from while the host goes on."""
+    def host_buffer(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        """Pinned, unless it is very large, so that the GPU copies to and from it while the host goes on."""
         size = math.prod(shape)
+        if (nbytes := size * np.dtype(dtype).itemsize) > _MOST_PINNED_BYTES:
+            return np.empty(shape, dtype)
         with self.current():
-            memory = self.cupy.cuda.alloc_pinned_memory(max(1, size * np.dtype(dtype).itemsize))
+            memory = self.cupy.cuda.alloc_pinned_memory(max(1, nbytes))
         return np.frombuffer(memory, dtype, size).reshape(shape)
 
     def view(
@@ -178,15 +177,19 @@ class Gpu:
             if self.holds(values):
                 self.cupy.copyto(target, values)
                 return
-            staged = self.pinned(target.shape, target.dtype)
-            if isinstance(
-                values, self.cupy.ndarray
-            ):  # through the host, since not all GPUs can reach each other
-                with values.device:
+            if isinstance(values, self.cupy.ndarray):  # through the host: not all GPUs can reach each other
+                with _switched(self.cupy.cuda.runtime, values.device.id):
                     values = values.get()
-            staged[...] = values
-            target.set(staged)
-            self.keep_until(self.record(), staged)
+            sent: collections.deque[Event] = collections.deque()
+            for part, source in _pieces(target, values):
+                if len(sent) == _MOST_PINNED_BYTES // _PIECE_BYTES:
+                    sent.popleft().synchronize()
+                self.release_finished()
+                staged = self.host_buffer(part.shape, part.dtype)
+                staged[...] = source
+                part.set(staged)
+                sent.append(self.record())
+                self.keep_until(sent[-1], staged)
 
     def copy(self, array: DeviceArray) -> DeviceArray:
         copy = self.empty(array.shape, array.dtype)
@@ -195,7 +198,7 @@ class Gpu:
 
     def upload(self, values: Any) -> tuple[DeviceArray, Event]:
         """Start a copy to this GPU that overlaps other work. Use the array through `lend`."""
-        with self.current(), self._upload_stream:
+        with self.using(self._upload_stream):
             self.release_finished()
             return self.copy(values), self.record()
 
@@ -213,8 +216,21 @@ class Gpu:
         """Bytes, not zeroed, outside the pool: an IPC handle names a whole block of the driver's."""
         runtime = self.cupy.cuda.runtime
         with self.current():
-            address = runtime.malloc(max(1, nbytes))
+            if not (address := self._malloc(nbytes)):
+                self.release_finished()
+                self.cupy.get_default_memory_pool().free_all_blocks()
+                if not (address := self._malloc(nbytes)):
+                    raise MemoryError(f"cuda:{self.index} has no room for {nbytes} more bytes")
         return self._bytes_at(address, nbytes, lambda: runtime.free(address))
+
+    def _malloc(self, nbytes: int) -> int | None:
+        runtime = self.cupy.cuda.runtime
+        try:
+            return int(runtime.malloc(max(1, -(-nbytes // _EXPORT_BYTES)) * _EXPORT_BYTES))
+        except runtime.CUDARuntimeError as error:
+            if error.status != _OUT_OF_MEMORY:
+                raise
+            return None
 
     def export(self, memory: DeviceArray) -> bytes:
         """The handle by which other processes open what `allocate` gave. Keep that until they have let go."""
@@ -235,24 +251,37 @@ class Gpu:
 
     def _bytes_at(self, address: int, nbytes: int, release: Callable[[], object]) -> DeviceArray:
         lease, cuda = _Lease(), self.cupy.cuda
-        weakref.finalize(lease, self._release, release).atexit = False
+        self.when_dropped(lease, release)
         memory = cuda.UnownedMemory(address, nbytes, lease, self.index)
         return self.cupy.ndarray((nbytes,), np.uint8, cuda.MemoryPointer(memory, 0))
+
+    def when_dropped(self, holder: object, release: Callable[[], object]) -> None:
+        """Call `release` on this GPU once `holder` has gone, unless that is in a fork or at the exit."""
+        weakref.finalize(holder, self._release, release).atexit = False
 
     def _release(self, release: Callable[[], object]) -> None:
         if self.process == os.getpid():
             with self.current():
                 release()
 
-    def kernel(self, source: str, name: str, threads: int) -> Callable[[tuple[Any, ...]], None]:
-        """`launch(arguments)`, to call while this GPU is current. It starts `threads` threads, or a few more."""
+    def compiled(self, source: str, name: str) -> int:
+        """The driver's handle of a kernel."""
         if (source, name) not in self._kernels:
-            kernel = self.cupy.RawKernel(source, name)
             with self.current():
-                kernel.compile()
-            self._kernels[source, name] = kernel
-        blocks = max(1, -(-threads // _THREADS_PER_BLOCK))
-        return functools.partial(self._kernels[source, name], (blocks,), (_THREADS_PER_BLOCK,))
+                self._kernels.setdefault((source, name), self.cupy.RawKernel(source, name).kernel)
+        return int(self._kernels[source, name].ptr)
+
+
+def _pieces(target: DeviceArray, values: Any) -> Iterator[tuple[DeviceArray, Any]]:
+    """Matching parts of two arrays of one shape. Those of a C-contiguous `target` are C-contiguous."""
+    if target.nbytes <= _PIECE_BYTES:
+        yield target, values
+    elif len(target) == 1:
+        yield from _pieces(target[0], values[0])
+    else:
+        rows = max(1, _PIECE_BYTES * len(target) // target.nbytes)
+        for start in range(0, len(target), rows):
+            yield from _pieces(target[start : start + rows], values[start : start + rows])
 
 
 class _Lease:

@@ -7,15 +7,12 @@ process has ended. So its maker keeps a block for as long as it is wanted, and i
 import collections
 import contextlib
 import os
-import sys
 import weakref
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._process_tags import has_ended, process_tag
+from .._process_tags import has_ended, own_tag
 from .device import DeviceArray, Gpu
-
-_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 
 class Deed(NamedTuple):
@@ -49,13 +46,8 @@ class Block:
     def create(cls, gpu: Gpu, nbytes: int) -> "Block":
         """Not zeroed."""
         release_unwanted()
-        try:
-            memory = gpu.allocate(nbytes)
-        except gpu.cupy.cuda.runtime.CUDARuntimeError as error:
-            if error.status != _OUT_OF_MEMORY:
-                raise
-            raise MemoryError(f"cuda:{gpu.index} has no room for {nbytes} more bytes") from None
-        owner = str(process_tag(os.getpid()))
+        memory = gpu.allocate(nbytes)
+        owner = own_tag()
         return cls(
             gpu, memory, Deed(os.urandom(16).hex(), gpu.export(memory).hex(), nbytes, gpu.index, owner)
         )
@@ -101,15 +93,3 @@ def release_unwanted() -> None:
 def finish_all_streams(gpu: Gpu) -> None:
     with gpu.current():
         gpu.cupy.cuda.runtime.deviceSynchronize()
-
-
-def cuda_has_started() -> bool:
-    """Whether a fork of this process would find CUDA unusable. Asking does not start it."""
-    cuda = getattr(sys.modules.get("cupy"), "cuda", None)
-    if cuda is None or not cuda.runtime.driverGetVersion():
-        return False
-    try:
-        cuda.driver.ctxGetCurrent()
-    except cuda.driver.CUDADriverError:
-        return False
-    return True

@@ -34,17 +34,17 @@ class Edges:
         self.nbytes = own.nbytes + sum(mirrors[rank].nbytes for rank in receive_from if rank in mirrors)
         self.lock = threading.RLock()  # guards the writing of `own`; let go while a wait sleeps
         self._neighbours = list(boards.values())
-        self._peers, self._timeout = peers, timeout
+        self.peers, self._timeout = peers, timeout
         self._closing_topic = f"close {serial}"
         self._left = False
         self._spin_seconds = tuning.SPIN_SECONDS if not mirrors and plan.ranks <= (os.cpu_count() or 1) else 0
 
     def is_open(self) -> bool:
-        return not (self._left or self._peers.closed)
+        return not (self._left or self.peers.closed)
 
     def require_open(self) -> None:
-        if self._left or self._peers.closed:
-            self._peers.require_open(self.label)
+        if self._left or self.peers.closed:
+            self.peers.require_open(self.label)
             raise Closed(f"{self.label} is closed")
 
     def wait(self, missing: Callable[[], list[Board]], to_do: str, timeout: float | None) -> None:
@@ -65,19 +65,19 @@ class Edges:
         while boards := missing():
             self._require_alive(boards, missing, to_do)
             if deadline.expired():
-                self._peers.listen()
+                self.peers.listen()
                 self._require_alive(boards, missing, to_do)
                 raise timed_out(self.label, deadline, [board.rank for board in boards], to_do)
             try:
                 self.lock.release()
                 bell.wait(nap(deadline))
-                self._peers.listen_now_and_then()
+                self.peers.listen_now_and_then()
             finally:
                 self.lock.acquire()
             self.require_open()
 
     def _require_alive(self, boards: list[Board], missing: Callable[[], list[Board]], to_do: str) -> None:
-        peers = self._peers
+        peers = self.peers
         for board in boards:
             blamed = board.words[BLAME] - 1
             gone = board.words[LEFT] or board.rank in peers.died or board.rank in peers.left
@@ -93,14 +93,14 @@ class Edges:
                 raise error
 
     def count_live_receivers(self) -> int:
-        self._peers.listen_now_and_then()
-        died = self._peers.died
+        self.peers.listen_now_and_then()
+        died = self.peers.died
         return sum(board.rank not in died for board in self.receivers) if died else len(self.receivers)
 
     def wait_for_all_to_close(self, timeout: float | None) -> None:
         deadline = Deadline(self._timeout if timeout is None else timeout)
         if self.is_open():
-            self._peers.exchange(self.label, self._closing_topic, "close it", deadline, among_survivors=True)
+            self.peers.exchange(self.label, self._closing_topic, "close it", deadline, among_survivors=True)
             self._closing_topic = ""
 
     def leave(self) -> None:
@@ -110,5 +110,5 @@ class Edges:
         self._left = True
         self.own.announce(LEFT, 1, [self.own, *self._neighbours])
         if self._closing_topic:
-            self._peers.tell(self._closing_topic)
+            self.peers.tell(self._closing_topic)
         del self.own, self.senders, self.receivers, self._neighbours

@@ -45,6 +45,10 @@ class GpuBuffers(Buffers):
         """The default stream would make each message wait for the rank's own computing."""
         return self._gpu.stream()
 
+    def open(self) -> None:
+        if self.deed and not self.deed.is_void():
+            self.writable(0)
+
     def close(self) -> None:
         vars(self).pop("slots", None)
         vars(self).pop("block", None)
@@ -59,7 +63,7 @@ class GpuBuffers(Buffers):
         return staged
 
     def incoming(self, slot: int, count: int) -> Array:
-        return self._gpu.pinned((count,), self._plan.dtype)
+        return self._gpu.host_buffer((count,), self._plan.dtype)
 
     def arrived(self, slot: int, staged: Array) -> None:
         with self._gpu.current():

@@ -4,7 +4,7 @@ Work goes on the caller's current stream, and has finished before a message can 
 """
 
 import atexit
-import os
+import struct
 import sys
 import time
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _cuda
+from .._cuda.launches import Kernel
 from .._cuda.sharing import finish_all_streams, release_unwanted
 from .._deadline import Deadline
-from .._process_tags import process_tag
+from .._process_tags import own_tag
 from .board import LATEST, LEFT, Board
 from .edges import Edges
 from .gpu_memory import GpuBuffers
@@ -26,25 +27,22 @@ if TYPE_CHECKING:
     from .group import Group
 
 _MOST_INPUTS = 16  # of one launch
-_INPUTS = np.dtype([("at", np.uintp, _MOST_INPUTS)])
 _POLL_SECONDS = 0.001
 
 
 def combine_source(dtype: np.dtype[Any]) -> str:
     number = "float" if dtype == np.float32 else "double"
     return f"""
-struct Inputs {{ const {number}* at[{_MOST_INPUTS}]; }};
+struct Job {{ long long count, step, size; double divisor; {number}* out; const {number}* inputs[{_MOST_INPUTS}]; }};
 
-extern "C" __global__ void combine(
-    Inputs inputs, int count, {number} divisor, {number}* out, long long step, long long size
-) {{
+extern "C" __global__ void combine(const Job job) {{
     long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= size) return;
-    {number} sum = inputs.at[0][i];
+    if (i >= job.size) return;
+    {number} sum = job.inputs[0][i];
     #pragma unroll
     for (int k = 1; k < {_MOST_INPUTS}; k++)
-        if (k < count) sum += inputs.at[k][i];
-    out[i * step] = sum / divisor;
+        if (k < job.count) sum += job.inputs[k][i];
+    job.out[i * job.step] = sum / ({number})job.divisor;
 }}
 """
 
@@ -92,26 +90,33 @@ class GpuSegment(Segment):
                     inputs = [total, *inputs[_MOST_INPUTS:]]
             self._launch(inputs, divisor, result)
             gpu.current_stream().synchronize()
+            self._edges.peers.listen()
             if self._drop_lost_messages():
                 raise _SenderEnded
             if result is not out:
                 out[...] = result.get()
 
     def _launch(self, inputs: list[Any], divisor: int, out: Any) -> None:
-        table = np.zeros(1, _INPUTS)
-        table["at"][0, : len(inputs)] = [each.data.ptr for each in inputs]
-        step, size = np.int64(out.strides[0] // out.itemsize), np.int64(len(out))
-        launch = self._gpu.kernel(self._source, "combine", len(out))
-        launch((table, np.int32(len(inputs)), out.dtype.type(divisor), out, step, size))
+        addresses = [each.data.ptr for each in (out, *inputs)] + [0] * (_MOST_INPUTS - len(inputs))
+        sizes = len(inputs), out.strides[0] // out.itemsize, len(out)
+        job = struct.pack(f"3qd{len(addresses)}P", *sizes, divisor, *addresses)
+        Kernel.of(self._gpu, self._source, "combine", len(out), job).queue(self._gpu.current_stream().ptr)
 
     def _drop_lost_messages(self) -> bool:
         """Count as used what a rank pushed before its process ended. Whether there was any."""
         own = self._edges.own
         unread = [sender for sender in self._edges.senders if sender.words[LATEST] > own.used[sender.rank]]
-        lost = [sender for sender in unread if sender.buffers.deed and sender.buffers.deed.is_void()]
+        lost = [sender for sender in unread if self._has_ended(sender)]
         for sender in lost:
             own.release(sender, sender.words[LATEST])
         return bool(lost)
+
+    def _has_ended(self, sender: Board) -> bool:
+        """The group's sockets tell of a death. Only a rank that has left the group needs a look at /proc."""
+        peers, deed = self._edges.peers, sender.buffers.deed
+        return deed is not None and (
+            sender.rank in peers.died or (sender.rank in peers.left and deed.is_void())
+        )
 
     def _silent(self) -> list[Board]:
         self._drop_lost_messages()
@@ -120,6 +125,7 @@ class GpuSegment(Segment):
     def reduce(self, out: Any = None, *, timeout: float | None = None) -> tuple[int, int, Any]:
         while True:
             try:
+                self._edges.peers.listen()
                 return super().reduce(out, timeout=timeout)
             except _SenderEnded:
                 continue
@@ -177,7 +183,7 @@ class _Readers:
 
     def wait_at_exit(self) -> None:
         """For a program that ends well without closing its group."""
-        if self._owner == process_tag(os.getpid()) and not hasattr(sys, "last_value"):
+        if self._owner == own_tag() and not hasattr(sys, "last_value"):
             self._words[LEFT] = 1
             # A rank in this process will read no more.
             self._readers = [reader for reader in self._readers if reader[-1].owner != self._owner]

@@ -183,6 +183,9 @@ class Group:
             )
             for rank in {*receive_from, *plan.send_to} - offer.mirrors.keys()
         }
+        for rank in attached.keys() & receive_from:
+            if not attached[rank].words[LEFT]:
+                attached[rank].buffers.open()
         peers, timeout = self._peers, self.timeout
         return Edges(
             label, self._serial, plan, peers, timeout, offer.own, attached, offer.mirrors, receive_from

@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from .._cuda.sharing import cuda_has_started
+from .._cuda.driver import cuda_has_started
 from .._deadline import Deadline
 from .._device import Device
 from .._errors import PeerLost

@@ -125,6 +125,9 @@ class Buffers:
         """Where the messages of a rank on another host arrive."""
         return cls(plan, slots, np.empty(slots * cls._slot_bytes(plan), np.uint8))
 
+    def open(self) -> None:
+        """Fail now if another rank's slots cannot be read. On the host they are mapped already."""
+
     def writable(self, slot: int) -> Array:
         """The slot, with memory behind it."""
         if slot not in self._reserved:

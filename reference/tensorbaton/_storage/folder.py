@@ -16,7 +16,7 @@ import os
 import stat
 from collections.abc import Iterator
 
-from .._process_tags import has_ended
+from .._process_tags import has_ended, own_tag
 
 FOLDER = "/dev/shm"
 # The sticky bit means nothing on a regular file, so it can mark ours without changing their contents.
@@ -63,30 +63,37 @@ def opened(path: str, flags: int = _OPEN) -> Iterator[int]:
 
 
 @contextlib.contextmanager
-def unnamed_file() -> Iterator[int]:
-    """A held file that nobody else can see, and that vanishes unless it is published."""
-    with opened(FOLDER, os.O_RDWR | os.O_TMPFILE) as descriptor:
-        os.fchmod(descriptor, _MODE)
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
-        yield descriptor
+def draft() -> Iterator[tuple[int, str]]:
+    """A held file under a name that nobody can attach. If its maker is killed, it is swept like a ticket.
+
+    O_TMPFILE would need no name, but gVisor lacks it.
+    """
+    path = _ticket_path(own_tag())
+    try:
+        with opened(path, _OPEN | os.O_CREAT | os.O_EXCL) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+            os.fchmod(descriptor, _MODE)  # only now may a sweep look at it, and that finds it held
+            yield descriptor, path
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
 
 
-def publish(descriptor: int, path: str) -> None:
+def publish(draft_path: str, path: str) -> None:
     """Give the finished file its name, which it may take over from a storage that nobody holds."""
-    if _link(descriptor, path):
+    if _link(draft_path, path):
         return
     with contextlib.suppress(OSError, ValueError), held(path) as (_, status):  # waits for a removal under way
         if status.st_nlink > 1:
             drop_tickets()
     reap(path)
-    if not _link(descriptor, path):
+    if not _link(draft_path, path):
         raise FileExistsError(errno.EEXIST, "a shared storage or another file has this name", path)
 
 
-def _link(descriptor: int, path: str) -> bool:
+def _link(source: str, path: str) -> bool:
     try:
-        # Only with a directory descriptor does Python call linkat, which can follow the procfs entry.
-        os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor, follow_symlinks=True)
+        os.link(source, path)
     except FileExistsError:
         return False
     return True
@@ -142,9 +149,12 @@ def sweep() -> list[str]:
 
 def issue_ticket(path: str, sponsor: str) -> str:
     """Keep a held storage until the ticket is removed, or the process tagged `sponsor` has ended."""
-    ticket = f"{FOLDER}/{_TICKET}{sponsor}.{os.urandom(8).hex()}"
-    os.link(path, ticket, follow_symlinks=False)
+    os.link(path, ticket := _ticket_path(sponsor), follow_symlinks=False)
     return ticket
+
+
+def _ticket_path(sponsor: str) -> str:
+    return f"{FOLDER}/{_TICKET}{sponsor}.{os.urandom(8).hex()}"
 
 
 def drop_tickets(ending: str | None = None) -> None:
@@ -153,5 +163,6 @@ def drop_tickets(ending: str | None = None) -> None:
         if name.startswith(_TICKET):
             sponsor = name.removeprefix(_TICKET).partition(".")[0]
             with contextlib.suppress(FileNotFoundError):
-                if _is_ours(os.lstat(f"{FOLDER}/{name}")) and (sponsor == ending or has_ended(sponsor)):
+                ours = os.lstat(f"{FOLDER}/{name}").st_uid == os.geteuid()
+                if ours and (sponsor == ending or has_ended(sponsor)):
                     os.unlink(f"{FOLDER}/{name}")

@@ -46,7 +46,7 @@ class GpuMapping(Mapping):
                 block.bytes().fill(0)
             else:
                 gpu.write(gpu.view(block.bytes(), 0, source.shape, source.dtype), source)
-        finish_all_streams(gpu)
+            gpu.current_stream().synchronize()
         os.pwrite(descriptor, json.dumps(block.deed).encode(), 0)
         folder.mark_as_deed(descriptor)
         mapping = cls(descriptor, path)

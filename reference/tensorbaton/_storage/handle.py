@@ -89,13 +89,13 @@ class SharedStorage:
         if device != CPU:
             require_gpu_dtype(dtype)
         process.sweep_if_due()
-        with folder.unnamed_file() as descriptor:
+        with folder.draft() as (descriptor, draft):
             if device == CPU:
                 mapping = _new_mapping(descriptor, path, nbytes, source)
             else:
                 mapping = GpuMapping.create(descriptor, path, device, nbytes, source)
             storage = cls(mapping, name, dtype, shape)
-            folder.publish(descriptor, path)
+            folder.publish(draft, path)
         return storage
 
     @classmethod

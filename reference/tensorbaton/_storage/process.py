@@ -10,7 +10,7 @@ import weakref
 from typing import Any
 
 from .._deadline import Deadline
-from .._process_tags import has_ended, process_tag
+from .._process_tags import has_ended, own_tag, process_tag
 from . import folder, mappings
 
 _SWEEP_EVERY = 60.0
@@ -37,7 +37,7 @@ def sponsor() -> str:
     if tag is None or has_ended(tag):
         parent = multiprocessing.parent_process()
         tag = process_tag(parent.pid) if parent and parent.pid else None
-        tag = inherited[__name__] = tag or str(process_tag(os.getpid()))
+        tag = inherited[__name__] = tag or own_tag()
     return tag
 
 
@@ -74,7 +74,7 @@ def _leave() -> None:
     mappings.let_go_of_all()
     may_have_left_some = _swept_at is not None or _multiprocessing_util() is not None
     if may_have_left_some and multiprocessing.parent_process() is None and os.access(folder.FOLDER, os.R_OK):
-        folder.drop_tickets(ending=process_tag(os.getpid()))
+        folder.drop_tickets(ending=own_tag())
         folder.sweep()
 
 

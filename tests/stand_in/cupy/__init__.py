@@ -7,12 +7,16 @@ Every name without an underscore is held against the real package by tests/syste
 
 import numpy as _np
 
-from . import _arrays, cuda
+from . import _arrays, _machine, cuda
 from ._arrays import ndarray
 from ._kernels import RawKernel
 
 __all__ = ["RawKernel", "cuda", "ndarray"]
 __version__ = "0+stand.in"
+
+
+def get_default_memory_pool():
+    return _machine.device_pool
 
 
 def empty(shape, dtype=float):

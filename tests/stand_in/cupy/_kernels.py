@@ -1,19 +1,14 @@
 """Raw kernels: the real source, compiled for the host. Threads run one by one, last first, so a kernel
-can use neither shared memory nor barriers. Compiled kernels are kept in __pycache__."""
+can use neither shared memory nor barriers."""
 
 import ctypes
-import hashlib
-import os
-import subprocess
-import tempfile
-from pathlib import Path
+import types
 
 import numpy as np
 
-from . import _machine, cuda
+from . import _machine, _native, cuda
 from ._arrays import _raw, ndarray
 
-_CACHE = Path(__file__).with_name("__pycache__")
 _UNARY = "sqrtf expf expm1f logf log1pf tanhf sinf cosf floorf ceilf fabsf"
 _BEFORE = f"""
 #define __global__
@@ -50,34 +45,33 @@ class RawKernel:
 
     def compile(self):
         _machine.start()
-        source = _BEFORE + self.code + _AFTER.replace("KERNEL", self.name)
-        path = _CACHE / f"{hashlib.sha256(source.encode()).hexdigest()[:32]}.so"
-        if not path.exists():
-            _CACHE.mkdir(exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=_CACHE) as folder:
-                command = ["g++", "-std=c++17", "-O1", "-shared", "-fPIC", "-nostdlib", "-xc++", "-", "-lm"]
-                subprocess.run([*command, "-o", "kernel"], input=source, text=True, cwd=folder, check=True)
-                os.replace(Path(folder, "kernel"), path)
-        library, sizes = ctypes.CDLL(str(path)), (ctypes.c_int * 512)()
+        path = _native.compiled(_BEFORE + self.code + _AFTER.replace("KERNEL", self.name))
+        library, sizes = ctypes.CDLL(path), (ctypes.c_int * 512)()
         getattr(library, self.name)  # CuPy finds only a kernel that is extern "C"
         self._sizes = sizes[: library.argument_sizes(sizes)]
         self._library = library
 
+    @property
+    def kernel(self):
+        self.compile()
+        return types.SimpleNamespace(ptr=_native.register(self))
+
     def __call__(self, grid, block, args):
         if self._library is None:
             self.compile()
-        (blocks,), (threads,) = grid, block
-        values = list(map(_by_value, args))
+        held = [_raw(argument) for argument in args if isinstance(argument, ndarray)]
+        self._launch(*grid, *block, list(map(_by_value, args)), _machine.current_queue(), held)
+
+    def _launch(self, blocks, threads, values, queue, held=()):
         if [len(value) for value in values] != self._sizes or sum(self._sizes) > 4096 or threads > 1024:
             raise TypeError(f"{self.name} takes arguments of {self._sizes} bytes, and at most 4096 in all")
-        held = [_raw(argument) for argument in args if isinstance(argument, ndarray)]
 
         def run(held=held):
             pointers = (ctypes.c_char_p * len(values))(*values)
             self._library.launch(blocks, threads, pointers)
 
         _machine.counts["launches"] += 1
-        _machine.current_queue().add(run)
+        queue.add(run)
 
 
 def _by_value(argument):

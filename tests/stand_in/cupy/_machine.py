@@ -11,11 +11,17 @@ import weakref
 import numpy as np
 
 DEVICES = 2
+peer_access = True
+capacity = None  # bytes that `malloc` and the pool may hold together
 
 lock = threading.RLock()  # guards every queue and table of the stand-in, and is held while work runs
-counts = collections.Counter()  # launches, products, uploads, pageable uploads, downloads, waits
+counts = (
+    collections.Counter()
+)  # launches, products, graphs, handles, uploads, pageable uploads, downloads, waits
 queues = weakref.WeakValueDictionary()  # by stream pointer
 blocks = weakref.WeakValueDictionary()  # by address
+contexts = set()  # the devices that have one
+recordings = {}  # by queue: the work captured so far, with None among it once the capture is spoilt
 _busy = set()  # the queues with work, which outlive their streams
 _pointers = itertools.count(16)
 _process = None
@@ -25,9 +31,12 @@ class CUDARuntimeError(RuntimeError):
     def __init__(self, status):
         names = {
             1: "InvalidValue",
+            2: "MemoryAllocation",
             3: "InitializationError",
             101: "InvalidDevice",
             201: "DeviceUninitialized",
+            217: "PeerAccessUnsupported",
+            900: "StreamCaptureUnsupported",
         }
         super().__init__(f"cudaError{names.get(status, 'InvalidResourceHandle')}")
         self.status = status
@@ -38,20 +47,28 @@ class _Thread(threading.local):
     has_context = False
 
     def __init__(self):
-        self.streams = collections.defaultdict(list)
+        # As in CuPy, `with` restores from the stack, of which `use` knows nothing. None is the default stream.
+        self.stream = [None] * DEVICES
+        self.stream_stacks = [[None] for _ in range(DEVICES)]
         self.devices = []
 
 
 thread = _Thread()
 
 
-def start():
-    """What every call into the runtime does first."""
+def initialise():
+    """What every call into the runtime does first, even one that only asks a question."""
     global _process
     _process = _process or os.getpid()
     if not started():
         raise CUDARuntimeError(3)
+
+
+def start():
+    """What every call that uses the current device does first."""
+    initialise()
     thread.has_context = True
+    contexts.add(thread.device)
 
 
 def started():
@@ -70,6 +87,8 @@ class Queue:
     def add(self, work):
         start()
         with lock:
+            if self in recordings:
+                return recordings[self].append(work)
             tied = [
                 q for q in [*_busy] if q.device == self.device and q.blocking and q.default != self.default
             ]
@@ -95,13 +114,17 @@ default_queues = [Queue(device, True, default=True) for device in range(DEVICES)
 
 
 def current_queue():
-    streams = thread.streams[thread.device]
-    return streams[-1]._queue() if streams else default_queues[thread.device]
+    stream = thread.stream[thread.device]
+    return stream._queue() if stream else default_queues[thread.device]
 
 
 def finish(device):
     """The newest stream first, so that no order of making streams hides a missing event."""
     with lock:
+        if spoilt := [recorded for queue, recorded in recordings.items() if queue.device == device]:
+            for recorded in spoilt:
+                recorded.append(None)
+            raise CUDARuntimeError(900)
         for queue in sorted(_busy, key=lambda queue: -queue.pointer):
             if queue.device == device:
                 queue.run()
@@ -128,12 +151,17 @@ def block_at(address):
 
 
 class Pool:
-    def __init__(self):
-        self._free = collections.defaultdict(list)
+    def __init__(self, rounded):
+        self._free, self._rounded = collections.defaultdict(list), rounded
+
+    def free_all_blocks(self):
+        with lock:
+            for free in self._free.values():
+                free.clear()
 
     def take(self, size, device, stream, holder):
         """A block, which comes back as soon as `holder` is dropped."""
-        size = max(512, size + -size % 512)
+        size = max(512, self._rounded(size))
         with lock:
             free = self._free[device, stream, size]
             block = free.pop() if free else Block(size, device).spoil()
@@ -141,4 +169,5 @@ class Pool:
         return block
 
 
-device_pool, pinned_pool = Pool(), Pool()
+device_pool = Pool(lambda size: size + -size % 512)
+pinned_pool = Pool(lambda size: 1 << (size - 1).bit_length())

@@ -8,7 +8,10 @@ from numpy.typing import NDArray
 
 from .. import Trial, check, expect_equal, expect_raises
 from .._gpu import Rig
-from ._steps import Holder, attach_and_hold, create_and_hold, random_values
+from ._steps import Holder, attach_and_hold, close_all, create_and_hold, random_values
+
+# In the first, the reader takes longer to start CUDA than a write can be held back.
+_ROUNDS = 3
 
 
 def _read(trial: Trial, held: list[Any]) -> NDArray[Any]:
@@ -18,14 +21,17 @@ def _read(trial: Trial, held: list[Any]) -> NDArray[Any]:
 @check("storage.gpu-copy-is-complete-when-named", "behaviour", needs=["from_array"], gpu=True)
 def copy_is_complete_when_named(trial: Trial) -> None:
     """`from_array` of a device array is on the GPU, and another process sees all of it at once."""
-    other, rig, values = Holder(trial), Rig(trial), random_values(trial)
-    with rig.new_stream():
-        storage = rig.impl.SharedStorage.from_array(
-            rig.late(values), name=trial.unique_name(), device=rig.device
-        )
-    other.do(attach_and_hold, storage.name)
-    expect_equal(other.do(_read), values, "the array in the other process")
-    rig.expect(storage.array, values, "the maker's array")
+    other, rig = Holder(trial), Rig(trial)
+    for _ in range(_ROUNDS):
+        values = random_values(trial)
+        with rig.new_stream():
+            storage = rig.impl.SharedStorage.from_array(
+                rig.late(values), name=trial.unique_name(), device=rig.device
+            )
+        other.do(attach_and_hold, storage.name)
+        expect_equal(other.do(_read), values, "the array in the other process")
+        rig.expect(storage.array, values, "the maker's array")
+        other.do(close_all)
 
 
 def _double(storage: Any) -> None:
@@ -44,10 +50,12 @@ def memory_reaches_a_spawned_child(trial: Trial) -> None:
         trial.expecting("a spawned worker to do its task"),
         multiprocessing.get_context("spawn").Pool(1) as pool,
     ):
-        with rig.new_stream():
-            rig.write_late(storage.array, values)
-        pool.apply(_double, (storage,))
-        rig.expect(storage.array, values * 2, "the array after the worker doubled it")
+        for _ in range(_ROUNDS):
+            values = random_values(trial)
+            with rig.new_stream():
+                rig.write_late(storage.array, values)
+            pool.apply(_double, (storage,))
+            rig.expect(storage.array, values * 2, "the array after the worker doubled it")
 
 
 @check("storage.gpu-ended-owner-is-refused", "behaviour", gpu=True)

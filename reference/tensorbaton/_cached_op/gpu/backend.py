@@ -1,6 +1,8 @@
 """Binds a plan to device memory and runs it. Each call has a stream to itself, and ends when that does."""
 
 import functools
+import itertools
+import struct
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ... import _cuda
+from ..._cuda.launches import Kernel, Product, own_stream
 from ..._device import Device
 from ..backend import FLOAT, Array, Backend, Shape
 from ..plan import Binding
@@ -25,12 +28,14 @@ class GpuBackend(Backend):
         """Not asked for earlier, since naming a device needs no hardware."""
         return _cuda.gpu(self._device, self._owner)
 
-    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Callable[[], object]:
+    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
         if isinstance(function, Fused):
-            launch = self._gpu.kernel(function.source, "fused", function.threads)
-            return functools.partial(launch, (function.sizes, *args))
+            addresses = struct.pack(f"{len(args)}P", *[array.data.ptr for array in args])
+            return Kernel.of(
+                self._gpu, function.source, "fused", function.threads, function.sizes + addresses
+            )
         if function is np.matmul:
-            return _cuda.product(self._gpu, *args, **keywords)
+            return Product.of(*args, **keywords)
         if "keepdims" in keywords:  # CuPy's reductions may ignore the strides of `out`
             out = keywords.pop("out")
             return lambda: np.copyto(out, function(*args, **keywords))
@@ -43,7 +48,7 @@ class GpuBackend(Backend):
         memory = self._uploaded.get(id(whole))
         if memory is None:
             memory = self.allocate(whole.nbytes)
-            with self._gpu.own_stream():
+            with own_stream(self._gpu):
                 memory.set(whole.ravel("K").view(np.uint8))
             memory = self._uploaded.setdefault(id(whole), memory)
             weakref.finalize(whole, self._uploaded.pop, id(whole), None).atexit = False
@@ -59,15 +64,30 @@ class GpuBackend(Backend):
     def run(self, binding: Binding, arrays: Sequence[Any]) -> list[_cuda.DeviceArray]:
         gpu = self._gpu
         outputs = [gpu.empty(view.shape, FLOAT) for view in binding.outputs]
-        with gpu.own_stream(), np.errstate(all="ignore"):
+        with own_stream(gpu) as launcher, np.errstate(all="ignore"):
             for view, array in zip(binding.inputs, arrays, strict=True):
                 gpu.write(view, array)
             for call in binding.calls:
-                call()
+                launcher.queue(call)
             for output, view in zip(outputs, binding.outputs, strict=True):
                 gpu.write(output, view)
         gpu.release_finished()
         return outputs
+
+    def for_reuse(self, binding: Binding) -> Binding:
+        """Each run of kernels and products becomes one graph. CuPy's own calls allocate, so they stay outside."""
+        calls: list[Any] = []
+        with own_stream(self._gpu) as launcher:
+            for recordable, run in itertools.groupby(
+                binding.calls, lambda c: isinstance(c, Kernel | Product)
+            ):
+                launches: list[Any] = list(run)
+                if recordable and len(launches) > 1:
+                    if (graph := launcher.record(launches)) is None:
+                        return binding  # the next call tries again
+                    launches = [graph]
+                calls += launches
+        return binding._replace(calls=calls, reused=True)
 
     def deferred(
         self, run: Callable[[list[Array]], list[Array]], arrays: list[Any]
@@ -75,7 +95,7 @@ class GpuBackend(Backend):
         gpu, stream, copies = self._gpu, self._gpu.current_stream(), list(map(_cuda.snapshot, arrays))
 
         def on_callers_stream() -> list[Array]:
-            with gpu.current(), stream:  # so that the outputs come from that stream's pool
+            with gpu.using(stream):  # so that the outputs come from that stream's pool
                 return run(copies)
 
         return on_callers_stream

@@ -40,9 +40,13 @@ EXPRESSIONS: dict[object, str] = {
 }
 
 _SOURCE = """
-struct Sizes {{ long long count, lengths[{axes}], strides[{arrays}][{axes}]; double numbers[{numbers} + 1]; }};
+struct Sizes {{
+    long long count, lengths[{axes}], strides[{arrays}][{axes}];
+    double numbers[{numbers} + 1];
+    float* arrays[{arrays}];
+}};
 
-extern "C" __global__ void fused(const Sizes sizes, {pointers}) {{
+extern "C" __global__ void fused(const Sizes sizes) {{
     unsigned rest = blockIdx.x * blockDim.x + threadIdx.x;
     if (rest >= sizes.count) return;
     long long at[{arrays}] = {{}};
@@ -63,7 +67,7 @@ class Fused(NamedTuple):
 
     source: str
     threads: int
-    sizes: Array  # one element, which CuPy passes by value
+    sizes: bytes  # the kernel's argument, but for the addresses at its end
 
 
 class _Access(NamedTuple):
@@ -106,7 +110,7 @@ class _Run:
         numbers: list[float] = []
 
         def element(access: _Access) -> str:
-            return "array{0}[at[{0}]]".format(places.setdefault(access, len(places)))
+            return "sizes.arrays[{0}][at[{0}]]".format(places.setdefault(access, len(places)))
 
         def variable(value: str) -> str:
             body.append(f"const float v{len(body)} = {value};")
@@ -129,12 +133,11 @@ class _Run:
             axes=len(lengths),
             arrays=len(places),
             numbers=len(numbers),
-            pointers=", ".join(f"float* array{place}" for place in places.values()),
             body="\n    ".join(body),
         )
         integers = [math.prod(lengths), *lengths, *(stride for each in strides for stride in each)]
         sizes = struct.pack(f"{len(integers)}q{len(numbers) + 1}d", *integers, *numbers, 0)
-        kernel: Any = Fused(source, math.prod(lengths), np.frombuffer(sizes, f"V{len(sizes)}"))
+        kernel: Any = Fused(source, math.prod(lengths), sizes)
         return Step(kernel, tuple(self.arrays[access] for access in places), {})
 
 

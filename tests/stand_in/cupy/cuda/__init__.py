@@ -1,9 +1,9 @@
 import ctypes as _ctypes
 
 from .. import _machine
-from . import cublas, driver, runtime
+from . import cublas, runtime
 
-__all__ = ["cublas", "driver", "runtime"]
+__all__ = ["cublas", "runtime"]
 
 
 class Device:
@@ -22,10 +22,6 @@ class Device:
     def synchronize(self):
         with self:
             runtime.deviceSynchronize()
-
-
-def get_cublas_handle():
-    return cublas._handle()
 
 
 class Event:
@@ -66,22 +62,28 @@ class Stream:
     def _queue(self):
         return self._own or _machine.default_queues[runtime.getDevice()]
 
-    def __enter__(self):
+    def use(self):
         if self._queue().device != runtime.getDevice():
             raise RuntimeError("The device that the stream is created on does not match the current device")
-        _machine.thread.streams[runtime.getDevice()].append(self)
+        _machine.thread.stream[runtime.getDevice()] = self
+        return self
+
+    def __enter__(self):
+        _machine.thread.stream_stacks[runtime.getDevice()].append(self.use())
         return self
 
     def __exit__(self, *args):
-        _machine.thread.streams[self._queue().device].pop()
+        stack = _machine.thread.stream_stacks[device := self._queue().device]
+        stack.pop()
+        _machine.thread.stream[device] = stack[-1]
 
     def synchronize(self):
         self.record().synchronize()
 
     def record(self, event=None):
         if event is None:
-            with Device(self._queue().device):
-                event = Event()
+            event = Event()
+            event._device = self._queue().device
         event.record(self)
         return event
 
@@ -97,7 +99,7 @@ Stream.null = Stream(null=True)
 
 
 def get_current_stream():
-    return (_machine.thread.streams[runtime.getDevice()] or [Stream.null])[-1]
+    return _machine.thread.stream[runtime.getDevice()] or Stream.null
 
 
 class UnownedMemory:

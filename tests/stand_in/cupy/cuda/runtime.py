@@ -6,21 +6,22 @@ import struct as _struct
 from .. import _machine
 from .._machine import CUDARuntimeError
 
-_HANDLE = _struct.Struct("4q32x")
+_HANDLE = _struct.Struct("5q24x")
 _allocated, _opened = {}, {}
 
 
 def driverGetVersion():
-    return 12080
+    _machine.initialise()
+    return 13000
 
 
 def getDeviceCount():
-    _machine.start()
+    _machine.initialise()
     return _machine.DEVICES
 
 
 def getDevice():
-    _machine.start()
+    _machine.initialise()
     return _machine.thread.device
 
 
@@ -28,14 +29,19 @@ def setDevice(device):
     if not 0 <= device < getDeviceCount():
         raise CUDARuntimeError(101)
     _machine.thread.device = device
+    _machine.start()
 
 
 def deviceSynchronize():
-    _machine.counts["waits"] += 1
+    _machine.start()
+    _machine.counts.update(["waits", "device waits"])
     _machine.finish(getDevice())
 
 
 def malloc(size):
+    used = sum(block.size for block in list(_machine.blocks.values()) if block.device == getDevice())
+    if _machine.capacity is not None and used + size > _machine.capacity:
+        raise CUDARuntimeError(2)
     device, descriptor = getDevice(), _os.memfd_create("stand-in")
     _os.ftruncate(descriptor, size)
     block = _machine.Block(size, device, descriptor).spoil()
@@ -53,17 +59,21 @@ def free(ptr):
 
 
 def ipcGetMemHandle(devPtr):
-    """Stricter than CUDA, which takes pooled memory too and then names the wrong bytes."""
+    """Stricter than CUDA, which takes pooled memory and small blocks too, and shares their neighbours."""
     _machine.start()
-    if not (block := _allocated.get(devPtr)):
+    if not (block := _allocated.get(devPtr)) or block.size % 2**21:
         raise CUDARuntimeError(1)
-    return _HANDLE.pack(_os.getpid(), block.descriptor, _os.fstat(block.descriptor).st_ino, block.size)
+    return _HANDLE.pack(
+        _os.getpid(), block.descriptor, _os.fstat(block.descriptor).st_ino, block.size, block.device
+    )
 
 
 def ipcOpenMemHandle(handle):
-    device, (process, number, inode, size) = getDevice(), _HANDLE.unpack(handle)
+    device, (process, number, inode, size, home) = getDevice(), _HANDLE.unpack(handle)
     if process == _os.getpid():
         raise CUDARuntimeError(201)
+    if home != device and not _machine.peer_access:
+        raise CUDARuntimeError(217)
     path = f"/proc/{process}/fd/{number}"
     try:
         if _os.stat(path).st_ino != inode:

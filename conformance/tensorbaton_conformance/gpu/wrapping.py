@@ -8,16 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbaton import _cuda
-from tensorbaton._cuda.sharing import finish_all_streams
-from tensorbaton._device import Device
+from .device import Gpu, gpu_numbered, on_cpu
 
 _TAKE_THE_DEVICE = {"StagingMap", "CachedOp", "create", "from_array", "add_segment"}
 _MAKE_OBJECTS = {*_TAKE_THE_DEVICE, "attach", "join", "from_mpi", "clone"}
 _CLASSES_OF_MAKERS = {"SharedStorage", "Group"}
+_CUDA_MEMORY = (2, 13)  # DLPack's codes for plain and managed device memory
 
 
-class Placed:
+def on_device(implementation: Any, device: str) -> Any:
+    """The implementation, made to put what it makes on that device."""
+    return implementation if on_cpu(device) else OnDevice(implementation, device)
+
+
+class OnDevice:
     """Wraps the module, and then every object that it makes."""
 
     def __init__(self, inner: Any, device: str) -> None:
@@ -26,7 +30,7 @@ class Placed:
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._inner, name)
         if name in _CLASSES_OF_MAKERS:
-            return Placed(value, self._device)
+            return OnDevice(value, self._device)
         return self._wrapped(name, value) if callable(value) else _readable(value)
 
     def _wrapped(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -37,7 +41,7 @@ class Placed:
         def call(*args: Any, **kwargs: Any) -> Any:
             result = function(*args, **defaults | kwargs)
             if name in _MAKE_OBJECTS:
-                return Placed(result, device)
+                return OnDevice(result, device)
             if name == "storing":
                 return _readable_in(result)
             if name == "submit":
@@ -49,14 +53,14 @@ class Placed:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return _readable(self._inner(*args, **kwargs))
 
-    def __enter__(self) -> "Placed":
-        return Placed(self._inner.__enter__(), self._device)
+    def __enter__(self) -> "OnDevice":
+        return OnDevice(self._inner.__enter__(), self._device)
 
     def __exit__(self, *exception: object) -> Any:
         return self._inner.__exit__(*exception) if hasattr(self._inner, "__exit__") else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Placed, (self._inner, self._device)
+        return OnDevice, (self._inner, self._device)
 
 
 def _readable(value: Any) -> Any:
@@ -64,8 +68,10 @@ def _readable(value: Any) -> Any:
         return type(value)(map(_readable, value))
     if type(value) is dict:
         return {key: _readable(each) for key, each in value.items()}
-    array = _cuda.as_array(value, "the suite")
-    return Window(array) if _cuda.on_gpu(array) else value
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
+        return value
+    kind, index = value.__dlpack_device__()
+    return HostView(gpu_numbered(index), value) if kind in _CUDA_MEMORY else value
 
 
 def _readable_result(result: Callable[..., Any], timeout: float | None = None) -> Any:
@@ -78,11 +84,11 @@ def _readable_in(manager: contextlib.AbstractContextManager[Any]) -> Iterator[An
         yield _readable(value)
 
 
-class Window(np.lib.mixins.NDArrayOperatorsMixin):
+class HostView(np.lib.mixins.NDArrayOperatorsMixin):
     """Reads and writes a device array at each use. A copy would hide results that change, and shared memory."""
 
-    def __init__(self, array: _cuda.DeviceArray) -> None:
-        self._array = array
+    def __init__(self, gpu: Gpu, array: Any) -> None:
+        self._gpu, self._array = gpu, (array := gpu.adopt(array))
         self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
         self.size, self.nbytes = array.size, array.nbytes
 
@@ -92,7 +98,7 @@ class Window(np.lib.mixins.NDArrayOperatorsMixin):
         return np.ndarray
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(_cuda.to_host(self._array, "the suite"), dtype)
+        return np.asarray(self._gpu.download(self._array), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
         return self._array.__dlpack__(**options)
@@ -107,7 +113,7 @@ class Window(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **options: Any) -> Any:
         (out,) = options.pop("out", [None])
-        operands = (each.__array__() if type(each) is Window else each for each in inputs)
+        operands = (each.__array__() if type(each) is HostView else each for each in inputs)
         result = getattr(ufunc, method)(*operands, **options)
         if out is None:
             return result
@@ -115,14 +121,14 @@ class Window(np.lib.mixins.NDArrayOperatorsMixin):
         return out
 
     def __getitem__(self, index: Any) -> Any:
-        return Window(self._array[index]) if isinstance(index, slice) else self.__array__()[index]
+        return (
+            HostView(self._gpu, self._array[index]) if isinstance(index, slice) else self.__array__()[index]
+        )
 
     def __setitem__(self, index: Any, values: Any) -> None:
         target = self._array[index]  # checks write through basic indices only
-        gpu = _cuda.gpu(Device("cuda", target.device.id), "the suite")
-        with gpu.current():
-            target[...] = gpu.copy(np.broadcast_to(np.asarray(values, self.dtype), target.shape))
-        finish_all_streams(gpu)
+        target[...] = self._gpu.upload(np.broadcast_to(np.asarray(values, self.dtype), target.shape))
+        self._gpu.current_stream().synchronize()
 
     def __len__(self) -> int:
         return len(self._array)
