@@ -10,7 +10,10 @@ _CLAIMS = {
     ),
     "engine": "errors close timeout overlap lasting_errors device_work clean_exit",
     "cached_op": "static submit clone",
-    "segments": "topologies reductions unsynchronised partial info timeout peer_loss validation",
+    "segments": (
+        "topologies reductions unsynchronised partial info timeout peer_loss validation weighted_mean exchange"
+        " short_floats"
+    ),
 }
 
 CAPABILITIES = frozenset(

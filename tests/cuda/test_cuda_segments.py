@@ -5,6 +5,7 @@ import subprocess
 import sys
 import uuid
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -55,6 +56,34 @@ def test_one_kernel_gives_the_bits_that_the_cpu_does(cupy, counts, ranks, dtype,
         assert (counts["launches"], counts["downloads"], counts["uploads"]) == (launches, 0, 0)
         assert (spaced.get()[::-2] == sum(data) / ranks).all()
         assert not spaced.get()[::2].any()
+
+
+@pytest.mark.parametrize(
+    ("ranks", "dtype", "result", "reduce"),
+    [
+        (3, "float32", "float32", "avg_all"),
+        (3, "float64", "float64", "sum_received"),
+        (3, "float16", "float16", "avg_all"),
+        (3, "bfloat16", "float32", "avg_received"),
+        (19, "bfloat16", "bfloat16", "avg_all"),
+    ],
+)
+def test_weights_lists_and_short_floats_give_the_bits_that_the_cpu_does(cupy, ranks, dtype, result, reduce):
+    data = np.random.default_rng(0).normal(size=(ranks, 3000)).astype("float32")
+    data[1] = np.nan  # that rank abstains
+    weights, result = [0.3, 0, *range(2, ranks)], np.dtype(getattr(ml_dtypes, result, result))
+
+    def outcome(device, library, settle):
+        def exchange(rank):
+            arrays = [library.asarray(data[rank, :6].reshape(2, 3)), data[rank, 6:]]
+            out = [library.empty((5, 2), result), np.empty(10, result), library.empty(2980, result)]
+            segments[rank].exchange(arrays, out, weights[rank])
+            return b"".join(settle(each).tobytes() for each in out)
+
+        with segments_of(ranks, 3000, dtype=dtype, reduce=reduce, device=device) as segments:
+            return on_each(range(ranks), exchange)
+
+    assert outcome("cuda", cupy, cupy.asnumpy) == outcome("cpu", np, np.asarray)
 
 
 def test_arrays_of_either_side_are_taken_or_refused(cupy, foreign):

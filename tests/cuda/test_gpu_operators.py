@@ -19,9 +19,11 @@ def compare(graph, values, passed=("input0",)):
         wanted = tb.CachedOp(graph, params)(**inputs)
     except ValueError:
         return False
-    for got, want in zip(tb.CachedOp(graph, params, device="cuda")(**inputs), wanted, strict=True):
+    op = tb.CachedOp(graph, params, static_shape=True, device="cuda")
+    for got, replayed, want in zip(op(**inputs), op(**inputs), wanted, strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
         np.testing.assert_allclose(got.get(), want, rtol=1e-4, atol=1e-4)
+        np.testing.assert_array_equal(replayed.get(), got.get())
     return True
 
 

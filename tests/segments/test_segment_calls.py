@@ -84,7 +84,7 @@ def test_arrays_of_any_shape_and_stride_are_taken_in_c_order():
         segment.store(np.arange(6).reshape(2, 3).T, weight=np.int8(2))
         square, strided = np.empty((3, 2), "f4"), np.empty(12, "f4")[::2]
         assert segment.reduce(square)[2] is square
-        assert segment.reduce(strided)[2].tolist() == square.ravel().tolist() == [0, 6, 2, 8, 4, 10]
+        assert segment.reduce(strided)[2].tolist() == square.ravel().tolist() == [0, 3, 1, 4, 2, 5]
 
 
 def test_storing_seals_its_buffer_and_an_exception_leaves_no_store():

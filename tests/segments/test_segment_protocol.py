@@ -7,7 +7,7 @@ import pytest
 from segment_ranks import groups_of, on_each, segments_of, send
 
 import tensorbaton as tb
-from tensorbaton._segments import arithmetic, memory, slices, tuning
+from tensorbaton._segments import memory, slices, tuning
 
 SLICED = tuning.SLICE_MIN_BYTES // 4 + 7
 
@@ -34,7 +34,6 @@ def test_notify_replaces_an_unread_message_of_the_same_round():
 
 @pytest.mark.parametrize("sync", ["none", "notify"])
 def test_every_reader_can_be_stopped_in_a_different_version(sync, monkeypatch):
-    combine = arithmetic.combine
     with segments_of(4, 2, topology={0: [1, 2, 3]}, sync=sync) as [sender, *readers]:
         results = []
 
@@ -46,7 +45,7 @@ def test_every_reader_can_be_stopped_in_a_different_version(sync, monkeypatch):
                 for value in range(100, 120):
                     send(sender, [value] * 2)
             if arguments:
-                combine(*arguments)
+                tb.Segment._combine(sender, *arguments)
 
         for reader in readers:
             monkeypatch.setattr(reader, "_combine", meanwhile)

@@ -26,6 +26,8 @@ class Segment(Protocol):
 
     def reduce(self, out: NDArray[Any] | None = None) -> tuple[int, int, NDArray[Any] | None]: ...
 
+    def exchange(self, array: Any, /, out: Any = None, weight: float = 1.0) -> tuple[int, int, Any]: ...
+
     def close(self) -> object: ...
 
 
@@ -74,6 +76,9 @@ CONTRACT = Contract(
         "info": "`segment.info` describes the segment",
         "timeout": "a group's `timeout` bounds each wait",
         "peer_loss": "a rank that is killed, or leaves by an exception, does not leave the others waiting",
+        "weighted_mean": "an average divides by the sum of the weights, and a weight of 0 abstains",
+        "exchange": "`exchange` makes a whole round, and a list of arrays counts as if joined end to end",
+        "short_floats": "`dtype` may be `float16` or `bfloat16`, and sums are made in float32",
         "validation": "bad arguments, and ranks that disagree on a segment, raise and change nothing",
     },
     usages=(

@@ -1,11 +1,13 @@
 """Arrays that callers pass in: NumPy's, CuPy's, and any other library's through DLPack."""
 
+import contextlib
 import sys
 from typing import Any
 
 import numpy as np
 
 from .._device import Device
+from .._dlpack import host_view
 from .device import gpu
 
 _CUDA_MEMORY = (2, 13)  # DLPack's codes for plain and managed device memory
@@ -20,10 +22,22 @@ def as_array(value: Any, owner: str) -> Any:
     """A NumPy or CuPy array on the memory of `value`, ordered on the current stream; else `value` itself."""
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__") or on_gpu(value):
         return value
+    if getattr(value, "requires_grad", False):  # PyTorch exports a parameter only without its history
+        value = value.detach()
     kind, index = value.__dlpack_device__()
     if kind in _CUDA_MEMORY:
         return gpu(Device("cuda", index), owner).cupy.from_dlpack(value)
-    return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+    if hasattr(value, "__array__"):  # quicker, and writable on any NumPy
+        with contextlib.suppress(TypeError):  # as PyTorch raises for bfloat16
+            return np.asarray(value)
+    return host_view(value)
+
+
+def unmasked(value: Any, owner: str) -> Any:
+    """`np.asarray`, but for masked arrays, whose hidden values it would turn into data."""
+    if isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        raise TypeError(f"{owner} cannot hold a mask: pass `array.filled(value)`")
+    return np.asarray(value)
 
 
 def to_host(value: Any, owner: str) -> Any:

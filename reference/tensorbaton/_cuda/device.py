@@ -175,7 +175,7 @@ class Gpu:
         """Queue a copy into a C-contiguous array, from an array of its shape on the host or on any GPU."""
         with self.current():
             if self.holds(values):
-                self.cupy.copyto(target, values)
+                self.cupy.copyto(target, values, "unsafe")
                 return
             if isinstance(values, self.cupy.ndarray):  # through the host: not all GPUs can reach each other
                 with _switched(self.cupy.cuda.runtime, values.device.id):

@@ -22,6 +22,7 @@ LATEST = 0  # the version of the newest message; versions count pushes from 1
 SLICE = 1  # the version whose average this rank's slice holds
 LEFT = 2  # 1 once this rank has left the segment
 BLAME = 3  # 1 + the lost rank that has stalled this one
+CLOSING = 4  # 1 while this rank waits for the others to close the segment
 
 
 def _kind(plan: Plan) -> type[Buffers]:
@@ -43,11 +44,12 @@ class Board:
         # By sender: the version last used, and 1 + the slot being read.
         self.used, self._pins = rows[1:3]
         # By slot. Version 0 means that the slot has no message on offer.
-        self._versions, self.rounds, self.offsets, self.counts = rows[3:]
+        self._versions, self.rounds, self.offsets, self.counts = rows[3:7]
+        self.weights = rows[7].cast("B").cast("d")
 
     @staticmethod
     def _row_lengths(plan: Plan, buffers: Buffers) -> list[int]:
-        return [4, *[plan.ranks] * 2, *[buffers.slot_count] * 4]
+        return [5, *[plan.ranks] * 2, *[buffers.slot_count] * 5]
 
     @classmethod
     def _bytes(cls, plan: Plan, buffers: Buffers) -> int:
@@ -93,10 +95,18 @@ class Board:
         return next(slot for slot, version in enumerate(self._versions) if not version and slot not in pinned)
 
     def publish(
-        self, slot: int, version: int, round_: int, offset: int, count: int, readers: list["Board"]
+        self,
+        slot: int,
+        version: int,
+        round_: int,
+        offset: int,
+        count: int,
+        weight: float,
+        readers: list["Board"],
     ) -> None:
         """Offer the message in `slot`. It replaces an unread one of the same round."""
         self.rounds[slot], self.offsets[slot], self.counts[slot] = round_, offset, count
+        self.weights[slot] = weight
         if WEAK_ORDER:
             fence()
         if not self._one_slot:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from .._deadline import Deadline
 from .._errors import Closed, PeerLost
 from . import tuning
-from .board import BLAME, LEFT, Board
+from .board import BLAME, CLOSING, LEFT, Board
 from .peers import Peers, nap, timed_out
 from .plan import Plan
 
@@ -34,7 +34,7 @@ class Edges:
         self.nbytes = own.nbytes + sum(mirrors[rank].nbytes for rank in receive_from if rank in mirrors)
         self.lock = threading.RLock()  # guards the writing of `own`; let go while a wait sleeps
         self._neighbours = list(boards.values())
-        self.peers, self._timeout = peers, timeout
+        self.peers, self.timeout = peers, timeout
         self._closing_topic = f"close {serial}"
         self._left = False
         self._spin_seconds = tuning.SPIN_SECONDS if not mirrors and plan.ranks <= (os.cpu_count() or 1) else 0
@@ -50,7 +50,7 @@ class Edges:
     def wait(self, missing: Callable[[], list[Board]], to_do: str, timeout: float | None) -> None:
         """Return once `missing()` is empty. The caller holds the lock."""
         if timeout is None:
-            timeout = self._timeout
+            timeout = self.timeout
             deadline = None  # the group's was checked long ago, and a short wait need not pay for one
         else:
             deadline = Deadline(timeout)
@@ -81,11 +81,16 @@ class Edges:
         for board in boards:
             blamed = board.words[BLAME] - 1
             gone = board.words[LEFT] or board.rank in peers.died or board.rank in peers.left
-            if (gone or blamed >= 0) and board in missing():  # it may have done its part just before it went
+            closing = board.words[CLOSING] and not gone
+            # It may have done its part just before it went.
+            if (gone or closing or blamed >= 0) and board in missing():
                 peers.listen()
                 if blamed >= 0:
                     stalled = f"{self.label} needs rank {board.rank} to {to_do}"
                     error = PeerLost(f"{stalled}, but it is stalled by the loss of rank {blamed}", blamed)
+                elif closing:
+                    reason = f"but rank {board.rank} is closing the segment"
+                    error = PeerLost(f"{self.label} needs rank {board.rank} to {to_do}, {reason}", board.rank)
                 else:
                     error = peers.loss(self.label, board.rank, to_do)
                 # Ranks that wait for this one would otherwise sit out their timeouts.
@@ -97,11 +102,27 @@ class Edges:
         died = self.peers.died
         return sum(board.rank not in died for board in self.receivers) if died else len(self.receivers)
 
-    def wait_for_all_to_close(self, timeout: float | None) -> None:
-        deadline = Deadline(self._timeout if timeout is None else timeout)
-        if self.is_open():
-            self.peers.exchange(self.label, self._closing_topic, "close it", deadline, among_survivors=True)
-            self._closing_topic = ""
+    def wait_for_all_to_close(self, timeout: float | None) -> list[int]:
+        """Ends early if there are ranks that have waited in vain for this one, and returns them."""
+        deadline = Deadline(self.timeout if timeout is None else timeout)
+        if not self.is_open():
+            return []
+        own, neighbours = self.own, self._neighbours
+
+        def stranded() -> list[int]:
+            return [board.rank for board in neighbours if board.words[BLAME] == 1 + own.rank]
+
+        try:
+            own.announce(CLOSING, 1, neighbours)
+            topic = self._closing_topic
+            self.peers.exchange(
+                self.label, topic, "close it", deadline, among_survivors=True, unless=stranded
+            )
+        except BaseException:
+            own.announce(CLOSING, 0, neighbours)
+            raise
+        self._closing_topic = ""
+        return stranded()
 
     def leave(self) -> None:
         """Without waiting. What this rank has pushed stays readable, since readers hold the memory too."""

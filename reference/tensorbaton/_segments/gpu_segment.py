@@ -4,47 +4,25 @@ Work goes on the caller's current stream, and has finished before a message can 
 """
 
 import atexit
-import struct
 import sys
 import time
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from collections.abc import Callable
+from typing import Any
 
 from .. import _cuda
-from .._cuda.launches import Kernel
 from .._cuda.sharing import finish_all_streams, release_unwanted
 from .._deadline import Deadline
 from .._process_tags import own_tag
+from .arithmetic import Sum
 from .board import LATEST, LEFT, Board
 from .edges import Edges
+from .gpu_arithmetic import queue_sum
 from .gpu_memory import GpuBuffers
 from .peers import nap, timed_out
 from .plan import Plan
-from .segment import Segment
+from .segment import Segment, places, shares
 
-if TYPE_CHECKING:
-    from .group import Group
-
-_MOST_INPUTS = 16  # of one launch
 _POLL_SECONDS = 0.001
-
-
-def combine_source(dtype: np.dtype[Any]) -> str:
-    number = "float" if dtype == np.float32 else "double"
-    return f"""
-struct Job {{ long long count, step, size; double divisor; {number}* out; const {number}* inputs[{_MOST_INPUTS}]; }};
-
-extern "C" __global__ void combine(const Job job) {{
-    long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= job.size) return;
-    {number} sum = job.inputs[0][i];
-    #pragma unroll
-    for (int k = 1; k < {_MOST_INPUTS}; k++)
-        if (k < job.count) sum += job.inputs[k][i];
-    job.out[i * job.step] = sum / ({number})job.divisor;
-}}
-"""
 
 
 class _SenderEnded(Exception):
@@ -52,55 +30,36 @@ class _SenderEnded(Exception):
 
 
 class GpuSegment(Segment):
-    def __init__(self, group: "Group", name: str, plan: Plan, edges: Edges) -> None:
-        super().__init__(group, name, plan, edges)
+    def __init__(self, name: str, plan: Plan, edges: Edges, on_leaving: Callable[[], object]) -> None:
+        super().__init__(name, plan, edges, on_leaving)
         self._gpu = _cuda.gpu(plan.device, edges.label)
-        self._source = combine_source(plan.dtype)
-        self._copy, self._combine, self._empty = self._copy_in, self._combine_on_gpu, self._gpu.empty
-        self._readers = _Readers(edges, group.timeout)
+        self._readers = _Readers(edges)
 
-    def _as_array(self, value: Any) -> Any:
-        array = _cuda.as_array(value, self._edges.label)
-        return array if _cuda.on_gpu(array) else np.asarray(array)
-
-    def _copy_in(self, source: Any, target: Any, weight: float) -> None:
+    def _copy_in(self, sources: list[Any], buffer: Any) -> None:
         with self._gpu.current():
-            self._gpu.write(target, source)
-            if weight != 1.0:
-                target *= target.dtype.type(weight)
+            for source, place in places(sources, buffer):
+                self._gpu.write(place, source)
             self._gpu.current_stream().synchronize()
 
     def _seal(self, buffer: Any) -> None:
         finish_all_streams(self._gpu)  # the block may have used any of them
 
-    def _flat(self, out: Any) -> Any:
-        out = _cuda.as_array(out, self._edges.label)
-        if _cuda.on_gpu(out) and not self._gpu.holds(out):
-            raise ValueError(f"out is on cuda:{out.device.id}, so {self._edges.label} cannot write to it")
-        return super()._flat(out)
+    def _empty(self, count: int) -> Any:
+        return self._gpu.empty(count, self._plan.dtype)
 
-    def _combine_on_gpu(self, inputs: list[Any], divisor: int, out: Any) -> None:
-        gpu = self._gpu
-        result = out if gpu.holds(out) else gpu.empty(len(out), out.dtype)
+    def _combine(self, terms: Sum, targets: list[Any]) -> None:
+        gpu, plan, downloads = self._gpu, self._plan, []
         with gpu.current():
-            if len(inputs) > _MOST_INPUTS:
-                total = gpu.empty(len(out), out.dtype)
-                while len(inputs) > _MOST_INPUTS:
-                    self._launch(inputs[:_MOST_INPUTS], 1, total)
-                    inputs = [total, *inputs[_MOST_INPUTS:]]
-            self._launch(inputs, divisor, result)
+            for part, target in shares(terms, targets):
+                if not gpu.holds(result := target):
+                    downloads.append((target, result := gpu.empty(len(target), target.dtype)))
+                queue_sum(gpu, part, result, plan.dtype, plan.sum_dtype)
             gpu.current_stream().synchronize()
             self._edges.peers.listen()
             if self._drop_lost_messages():
                 raise _SenderEnded
-            if result is not out:
-                out[...] = result.get()
-
-    def _launch(self, inputs: list[Any], divisor: int, out: Any) -> None:
-        addresses = [each.data.ptr for each in (out, *inputs)] + [0] * (_MOST_INPUTS - len(inputs))
-        sizes = len(inputs), out.strides[0] // out.itemsize, len(out)
-        job = struct.pack(f"3qd{len(addresses)}P", *sizes, divisor, *addresses)
-        Kernel.of(self._gpu, self._source, "combine", len(out), job).queue(self._gpu.current_stream().ptr)
+            for target, result in downloads:
+                target[...] = result.get()
 
     def _drop_lost_messages(self) -> bool:
         """Count as used what a rank pushed before its process ended. Whether there was any."""
@@ -122,11 +81,11 @@ class GpuSegment(Segment):
         self._drop_lost_messages()
         return super()._silent()
 
-    def reduce(self, out: Any = None, *, timeout: float | None = None) -> tuple[int, int, Any]:
+    def _reduce(self, out: Any, targets: list[Any] | None, timeout: float | None) -> tuple[int, int, Any]:
         while True:
             try:
                 self._edges.peers.listen()
-                return super().reduce(out, timeout=timeout)
+                return super()._reduce(out, targets, timeout)
             except _SenderEnded:
                 continue
 
@@ -134,7 +93,7 @@ class GpuSegment(Segment):
         was_open = self._edges.is_open()
         super().close(timeout=timeout)
         if was_open:  # all are leaving, so the memory can be freed before this returns
-            self._readers.wait(Deadline(self._group.timeout if timeout is None else timeout), to_leave=True)
+            self._readers.wait(Deadline(self._edges.timeout if timeout is None else timeout), to_leave=True)
 
     def _leave(self) -> None:
         if self._edges.is_open():
@@ -153,8 +112,8 @@ class GpuSegment(Segment):
 class _Readers:
     """The ranks on this host that may have this rank's memory open. It is kept for them, and outlives the segment."""
 
-    def __init__(self, edges: Edges, timeout: float | None) -> None:
-        self._label, self._timeout = edges.label, timeout
+    def __init__(self, edges: Edges) -> None:
+        self._label, self._timeout = edges.label, edges.timeout
         self._rank, self._words = edges.own.rank, edges.own.words
         self._readers = [
             (board.rank, board.words, board.used, deed)

@@ -150,7 +150,9 @@ class Group:
                 self._withdraw(offer)
                 raise
             kind = Segment if device == CPU else GpuSegment
-            segment = self._segments[plan.number] = kind(self, name, plan, edges)
+            segment = self._segments[plan.number] = kind(
+                name, plan, edges, lambda: self._segments.pop(plan.number, None)
+            )
             return segment
 
     def _make_offer(self, plan: Plan) -> _Offer:

@@ -156,8 +156,12 @@ class Peers:
         handles: Sequence[MemoryHandle] = (),
         *,
         among_survivors: bool = False,
+        unless: Callable[[], object] = bool,
     ) -> dict[int, Notice]:
-        """Give all ranks a notice and get one from each. After a timeout, the next call carries on."""
+        """Give all ranks a notice and get one from each. After a timeout, the next call carries on.
+
+        It stops waiting for the others once `unless()` is true.
+        """
         while True:
             with self._lock:
                 self.require_open(label)
@@ -168,7 +172,7 @@ class Peers:
                 if gone and not among_survivors:
                     raise self.loss(label, gone[0], to_do)
                 missing &= self._links.keys()
-                if told and not missing:
+                if told and (not missing or unless()):
                     del self._untold[topic]
                     return self._collect(topic)
                 links = list(self._links.values())

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._device import CPU, Device
+from .._dlpack import bfloat16
 from . import tuning
 from .topology import Topology, resolve
 
+_DTYPES = ("float32", "float64", "float16", "bfloat16")
 _REDUCTIONS = ("avg_received", "avg_all", "sum_received")
 _SYNC_MODES = ("none", "notify", "notify_ack")
 
@@ -47,6 +49,14 @@ def _one_of(value: str, choices: tuple[str, ...], what: str) -> str:
     return value
 
 
+def _checked_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    if dtype is None:  # which NumPy would take for float64
+        raise TypeError(f"a segment's dtype must be one of {list(_DTYPES)}, not None")
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        return bfloat16()
+    return np.dtype(_one_of(str(np.dtype(dtype)), _DTYPES, "a segment's dtype"))
+
+
 class Plan:
     def __init__(
         self,
@@ -63,11 +73,11 @@ class Plan:
         self.rank, self.ranks, self.device = rank, ranks, device
         self.number = whole_number(number, "a segment's number")
         self.size = whole_number(size, "a segment's size", least=1)
-        if dtype is None:  # which NumPy would take for float64
-            raise TypeError("a segment's dtype must be 'float32' or 'float64', not None")
-        self.dtype = np.dtype(_one_of(str(np.dtype(dtype)), ("float32", "float64"), "a segment's dtype"))
+        self.dtype = _checked_dtype(dtype)
+        self.sum_dtype = self.dtype if self.dtype.itemsize > 2 else np.dtype(np.float32)
         self.topology, self.send_to, graph = resolve(topology, rank, ranks)
         self.reduce = _one_of(reduce, _REDUCTIONS, "reduce")
+        self.averages = reduce != "sum_received"
         self.sync = _one_of(sync, _SYNC_MODES, "sync")
         self.acknowledged = sync == "notify_ack"
         self.buffer_bytes = self.size * self.dtype.itemsize

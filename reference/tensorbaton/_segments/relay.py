@@ -20,13 +20,13 @@ import numpy as np
 
 from . import mpi_calls, tuning
 from .bell import Bell
-from .board import BLAME, LATEST, LEFT, Board
+from .board import BLAME, CLOSING, LATEST, LEFT, Board
 from .memory import Array
 from .peers import NOTICE_BYTES, owned
 from .plan import Plan
 
 _MESSAGE, _STATE, _NOTICE, _END = range(4)
-_HEADER_WORDS = 7  # kind, payload bytes, and up to five fields
+_HEADER_WORDS = 8  # kind, payload bytes, and up to six fields
 
 # Yields the MPI request it waits for, or None to wait for the bell.
 _Task: TypeAlias = Iterator[Any]
@@ -42,7 +42,7 @@ class _Route:
     own: Board
     mirror: Board
     version_sent: int = 0
-    state_sent: tuple[int, int, int] = (0, 0, 0)
+    state_sent: tuple[int, ...] = (0, 0, 0, 0)
 
 
 class _Stream:
@@ -81,18 +81,21 @@ class _Stream:
     def _send_news(self, serial: int, route: _Route) -> _Task:
         own, mirror, plan = route.own, route.mirror, route.plan
         # Read first and sent last, so that no message arrives after the news that its sender has left.
-        state = (own.used[self._rank] if plan.acknowledged else 0, own.words[BLAME], own.words[LEFT])
+        left, closing = own.words[LEFT], own.words[CLOSING]
+        state = (own.used[self._rank] if plan.acknowledged else 0, own.words[BLAME], left, closing)
         latest = own.words[LATEST] if self._rank in plan.send_to else 0
         while route.version_sent < latest:
             route.version_sent, slot = mirror.take(own, route.version_sent)
             fields = serial, route.version_sent, own.rounds[slot], own.offsets[slot], own.counts[slot]
-            yield from self._send(_MESSAGE, *fields, payload=own.buffers.outgoing(slot, own.counts[slot]))
+            weight = int(np.float64(own.weights[slot]).view(np.int64))
+            payload = own.buffers.outgoing(slot, own.counts[slot])
+            yield from self._send(_MESSAGE, *fields, weight, payload=payload)
             if not plan.acknowledged:
                 mirror.release(own, route.version_sent)
         if state != route.state_sent:
             route.state_sent = state
             yield from self._send(_STATE, serial, *state)
-        if state[2]:
+        if left:
             self.routes.pop(serial, None)
 
     def sending(self) -> _Task:
@@ -123,16 +126,17 @@ class _Stream:
                 self._bell.ring()
                 return
             if kind == _MESSAGE and route:
-                version, round_, offset, count = fields
+                version, round_, offset, count, _ = fields
+                weight = float(header[-1:].view(np.float64)[0])
                 slot = route.mirror.free_slot([route.own])
                 payload = route.mirror.buffers.incoming(slot, count)
                 yield from self._transfer(self._comm.Irecv, payload)
                 route.mirror.buffers.arrived(slot, payload)
-                route.mirror.publish(slot, version, round_, offset, count, [route.own])
+                route.mirror.publish(slot, version, round_, offset, count, weight, [route.own])
             elif kind == _STATE and route:
                 if route.plan.acknowledged:
                     route.mirror.release(route.own, fields[0])
-                route.mirror.words[BLAME] = fields[1]
+                route.mirror.words[BLAME], route.mirror.words[CLOSING] = fields[1], fields[3]
                 route.mirror.announce(LEFT, fields[2], [route.own])
             else:  # a notice, or something for a segment that this rank has left
                 payload = np.empty(nbytes, np.uint8)

@@ -1,48 +1,48 @@
 """Store, push and reduce, on boards that may be mapped or mirrored."""
 
 import contextlib
-import math
-import numbers
 import threading
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _cuda
 from .._deadline import Deadline
-from .._device import CPU
-from . import tuning
-from .arithmetic import combine, copy
+from . import operands, tuning
+from .arithmetic import Sum, combine, weighted
 from .board import LATEST, Board
 from .edges import Edges
 from .memory import Array
 from .plan import Plan, SegmentInfo, whole_number
 from .slices import average_together
 
-if TYPE_CHECKING:
-    from .group import Group
-
-# The version that a push gives it, and its slot, offset and data. It is unpushed while the board shows an
-# older version, so Ctrl-C cannot leave the two at odds. A plain tuple, for speed.
-_Store: TypeAlias = tuple[int, int, int, Array]
+# The version that a push gives it, and its slot, offset, data and weight. It is unpushed while the board shows
+# an older version, so Ctrl-C cannot leave the two at odds. A plain tuple, for speed.
+_Store: TypeAlias = tuple[int, int, int, Array, float]
+_Taken: TypeAlias = list[tuple[Board, int]]  # senders, each with the version of its message
+Arrays: TypeAlias = ArrayLike | Sequence[ArrayLike]
 
 
 class Segment:
-    """Made by `Group.add_segment`. A `timeout` of `None` is the group's."""
+    """Made by `Group.add_segment`. A `timeout` of `None` is the group's.
 
-    def __init__(self, group: "Group", name: str, plan: Plan, edges: Edges) -> None:
+    What is stored, and `out`, may be an array of any library that has DLPack, or a list of arrays, which
+    counts as if they were flattened and joined end to end.
+    """
+
+    def __init__(self, name: str, plan: Plan, edges: Edges, on_leaving: Callable[[], object]) -> None:
         self.name, self.device = name, plan.device
-        self._group, self._plan, self._edges = group, plan, edges
-        self._copy: Callable[[Any, Any, float], None] = copy
-        self._combine: Callable[[list[Any], int, Any], None] = combine
-        self._empty: Callable[[int, np.dtype[Any]], Any] = np.empty
+        self._plan, self._edges, self._on_leaving = plan, edges, on_leaving
+        self._sliced = plan.slice_size and edges.one_host and plan.ranks >= tuning.SLICE_MIN_RANKS
         self._lock: threading.RLock = edges.lock  # guards all below
         self._stored: _Store | None = None
+        self._reduced: _Store | None = None  # the last store that went into a result here
         self._filling = False
         self._round = 0  # under `notify`, how many reduces have used messages
-        self._sliced = plan.slice_size and edges.one_host and plan.ranks >= tuning.SLICE_MIN_RANKS
+        self._consuming: tuple[_Taken, int] | None = (
+            None  # a reduce's messages and the next round, until done
+        )
 
     def __repr__(self) -> str:
         return f"<{self._edges.label}>"
@@ -59,41 +59,77 @@ class Segment:
             valid=edges.is_open(),
         )
 
+    def exchange(
+        self, array: Arrays, out: Any = None, weight: float = 1.0, *, timeout: float | None = None
+    ) -> tuple[int, int, Any]:
+        """`store`, `push` and `reduce` as one call, with `timeout` for each of its two waits.
+
+        `out` may be `array`. Bad arguments are refused before anything is sent.
+        """
+        sources, count = self._sources(array)
+        targets = self._targets(out)
+        if (
+            targets is not None
+            and (room := sum(map(len, targets))) != count
+            and self._plan.reduce == "avg_all"
+        ):
+            raise ValueError(f"out has {room} elements, but {self._edges.label} was given {count}")
+        self._store(sources, count, 0, weight, timeout)
+        self.push()
+        return self._reduce(out, targets, timeout)
+
     def store(
-        self, array: ArrayLike, offset: int = 0, weight: float = 1.0, *, timeout: float | None = None
+        self, array: Arrays, offset: int = 0, weight: float = 1.0, *, timeout: float | None = None
     ) -> None:
-        """Make `array * weight` the next message. Under `notify_ack`, waits until the last one is used."""
-        source = array if type(array) is np.ndarray else self._as_array(array)
-        if source.dtype.kind not in "fiub":
-            raise TypeError(f"{self._edges.label} stores real numbers, not {source.dtype}")
-        if type(weight) is not float:
-            if not isinstance(weight, numbers.Real):
-                raise TypeError(f"weight must be a number, not {weight!r}")
-            weight = float(weight)
-        if not math.isfinite(weight):
-            raise ValueError(f"weight must be finite, not {weight}")
+        """Make a copy of `array` the next message. Under `notify_ack`, waits until the last one is used.
+
+        It counts `weight` times in a sum or an average, and not at all if that is 0.
+        """
+        sources, count = self._sources(array)
+        self._store(sources, count, offset, weight, timeout)
+
+    def _sources(self, array: Any) -> tuple[list[Any], int]:
+        if type(array) is np.ndarray and array.dtype is self._plan.dtype:
+            return [array], array.size
+        sources = operands.sources(array, self._plan, self._edges.label)
+        return sources, sum(source.size for source in sources)
+
+    def _targets(self, out: Any) -> list[Any] | None:
+        plan = self._plan
+        if type(out) is np.ndarray and out.dtype is plan.dtype and out.shape == (plan.size,):  # noqa: SIM102
+            if out.flags.writeable:
+                return [out]
+        return None if out is None else operands.targets(out, plan, self._edges.label)
+
+    def _store(
+        self, sources: list[Any], count: int, offset: int, weight: float, timeout: float | None
+    ) -> None:
         self._edges.require_open()
         with self._lock:
-            message = self._begin_store(offset, source.size, timeout)
-            self._copy(source, message[3] if source.ndim == 1 else message[3].reshape(source.shape), weight)
+            message = self._begin_store(offset, count, weight, timeout)
+            self._copy_in(sources, message[3])
             self._stored = message
 
-    def _as_array(self, value: Any) -> Array:
-        return np.asarray(_cuda.to_host(value, self._edges.label))
+    def _copy_in(self, sources: list[Any], buffer: Any) -> None:
+        if len(sources) == 1 and sources[0].ndim == 1:
+            buffer[...] = sources[0]
+            return
+        for source, place in places(sources, buffer):
+            place[...] = source
 
     @contextlib.contextmanager
     def storing(
-        self, offset: int = 0, count: int | None = None, *, timeout: float | None = None
+        self, offset: int = 0, count: int | None = None, *, weight: float = 1.0, timeout: float | None = None
     ) -> Iterator[Array]:
         """Store without a copy: fill the whole buffer inside the block. An exception leaves no store."""
         offset = whole_number(offset, "offset")
         count = max(0, self._plan.size - offset) if count is None else whole_number(count, "count")
         self._edges.require_open()
         with self._lock:
-            message = self._begin_store(offset, count, timeout)
+            message = self._begin_store(offset, count, weight, timeout)
             buffer = message[3].view()
-            self._filling = True
             try:
+                self._filling = True
                 yield buffer
             finally:
                 self._filling = False
@@ -103,19 +139,29 @@ class Segment:
     def _seal(self, buffer: Array) -> None:
         buffer.flags.writeable = False
 
-    def _begin_store(self, offset: int, count: int, timeout: float | None) -> _Store:
+    def _begin_store(self, offset: int, count: int, weight: float, timeout: float | None) -> _Store:
         plan, edges = self._plan, self._edges
         if type(offset) is not int or offset < 0:
             offset = whole_number(offset, "offset")
+        if type(weight) is not float or weight != 1.0:
+            weight = operands.checked_weight(weight, plan)
         if offset + count > plan.size:
             raise ValueError(
                 f"{edges.label} has {plan.size} elements: no room for {count} at offset {offset}"
             )
         self._await(self._unacknowledged, "reduce the last message", timeout)
+        version, last = edges.own.words[LATEST] + 1, self._stored
+        if last is not None and last[0] == version and last is not self._reduced:
+            start, stop = last[2], last[2] + len(last[3])
+            if start < offset or stop > offset + count:
+                raise ValueError(
+                    f"{edges.label} holds one message at a time, and a store to [{offset}:{offset + count}] would "
+                    f"drop the one to [{start}:{stop}]: push that first, or store both as a list"
+                )
         slot = edges.own.free_slot(edges.receivers)
         buffer = edges.own.buffers.writable(slot)
-        self._stored = None
-        return edges.own.words[LATEST] + 1, slot, offset, buffer if count == plan.size else buffer[:count]
+        self._stored = self._reduced = None
+        return version, slot, offset, buffer if count == plan.size else buffer[:count], weight
 
     def _unacknowledged(self) -> list[Board]:
         own, boards = self._edges.own, []
@@ -136,6 +182,8 @@ class Segment:
         self._edges.require_open()
         if self._filling:
             raise RuntimeError(f"{self._edges.label} cannot store or reduce inside its own storing() block")
+        if self._consuming:
+            self._finish_consuming()
         if timeout is not None or missing():
             self._edges.wait(missing, to_do, timeout)
 
@@ -146,94 +194,115 @@ class Segment:
         with self._lock:
             if self._stored is None or self._stored[0] == edges.own.words[LATEST]:
                 return 0
-            version, slot, offset, data = self._stored
-            edges.own.publish(slot, version, self._round, offset, len(data), edges.receivers)
+            version, slot, offset, data, weight = self._stored
+            edges.own.publish(slot, version, self._round, offset, len(data), weight, edges.receivers)
             return data.nbytes * edges.count_live_receivers()
 
-    def reduce(
-        self, out: Array | None = None, *, timeout: float | None = None
-    ) -> tuple[int, int, Array | None]:
-        """Combine the messages not yet used. Returns how many there were, their offset, and the result."""
+    def reduce(self, out: Any = None, *, timeout: float | None = None) -> tuple[int, int, Any]:
+        """Combine the messages not yet used. Returns how many there were, their offset, and the result.
+
+        The result is `out` or a new array. It is `None` if there was nothing to combine, or no weight to average by.
+        """
+        return self._reduce(out, self._targets(out), timeout)
+
+    def _reduce(self, out: Any, targets: list[Any] | None, timeout: float | None) -> tuple[int, int, Any]:
         edges, plan = self._edges, self._plan
-        flat = None if out is None else self._flat(out)
         edges.require_open()
         with self._lock:
             self._await(self._silent, "push", timeout)
-            own = edges.own
-            taken, parts = [], []
-            for sender in edges.senders:
-                if sender.words[LATEST] > (used := own.used[sender.rank]):
-                    version, slot = own.take(sender, used)
-                    taken.append((sender, version))
-                    data, count = sender.buffers.slots[slot], sender.counts[slot]
-                    parts.append(
-                        (sender.rank, sender.offsets[slot], data if count == plan.size else data[:count])
-                    )
-            if plan.reduce == "avg_all" and self._stored is not None:
-                parts.append((plan.rank, self._stored[2], self._stored[3]))
-                parts.sort()  # all ranks add in the same order, and so agree to the last bit
+            taken, parts = self._take()
             if not parts:
                 return 0, 0, None
             offset, count = parts[0][1], len(parts[0][2])
-            inputs = [data for _, at, data in parts if at == offset and len(data) == count]
-            if len(inputs) < len(parts):
-                self._consume(taken)  # or the senders could never replace them
-                ranges = ", ".join(f"rank {rank} [{at}:{at + len(data)}]" for rank, at, data in parts)
-                raise ValueError(f"{edges.label} dropped messages that cover different ranges: {ranges}")
-            if flat is None:
-                out = flat = self._empty(count, plan.dtype)
-            elif len(flat) != count:
-                raise ValueError(
-                    f"out has {len(flat)} elements, but the messages of {edges.label} have {count}"
-                )
-            if self._sliced and flat.nbytes >= tuning.SLICE_MIN_BYTES and self._all_hold(taken[0][1]):
-                average_together(own, edges.senders, taken[0][1], inputs, flat)
+            inputs, weights = [], []
+            for _, at, data, weight in parts:
+                if at != offset or len(data) != count:
+                    self._consume(taken)  # or the senders could never replace them
+                    ranges = ", ".join(f"rank {rank} [{at}:{at + len(data)}]" for rank, at, data, _ in parts)
+                    raise ValueError(f"{edges.label} dropped messages that cover different ranges: {ranges}")
+                inputs.append(data)
+                weights.append(weight)
+            if targets is None:
+                targets = [out := self._empty(count)]
+            elif (room := sum(map(len, targets))) != count:
+                raise ValueError(f"out has {room} elements, but the messages of {edges.label} have {count}")
+            terms = weighted(inputs, weights, plan.averages)
+            if not terms.divisor:
+                out = None
+            elif self._sliced and self._can_share(taken[0][1], targets):
+                average_together(edges.own, edges.senders, taken[0][1], terms, targets[0])
             else:
-                self._combine(inputs, 1 if plan.reduce == "sum_received" else len(inputs), flat)
+                self._combine(terms, targets)
             self._consume(taken)
             return len(taken), offset, out
 
-    def _all_hold(self, version: int) -> bool:
-        """Whether this rank's own store is the very message that the others got for this round."""
-        return self._stored is not None and version == self._stored[0] == self._edges.own.words[LATEST]
+    def _take(self) -> tuple[_Taken, list[tuple[int, int, Any, float]]]:
+        """Hold the messages not yet used. Also gives the rank, offset, data and weight of all that is to be added."""
+        own, plan = self._edges.own, self._plan
+        taken, parts = [], []
+        for sender in self._edges.senders:
+            if sender.words[LATEST] > (used := own.used[sender.rank]):
+                version, slot = own.take(sender, used)
+                taken.append((sender, version))
+                data, count = sender.buffers.slots[slot], sender.counts[slot]
+                data = data if count == plan.size else data[:count]
+                parts.append((sender.rank, sender.offsets[slot], data, sender.weights[slot]))
+        if plan.reduce == "avg_all" and (stored := self._stored) is not None:
+            self._reduced = stored
+            parts.append((plan.rank, stored[2], stored[3], stored[4]))
+            parts.sort()  # all ranks add in the same order, and so agree to the last bit
+        return taken, parts
 
-    def _consume(self, taken: list[tuple[Board, int]]) -> None:
-        for sender, version in taken:
-            self._edges.own.release(sender, version)
-        if taken and self._plan.sync == "notify":
-            self._round += 1
+    def _empty(self, count: int) -> Any:
+        return np.empty(count, self._plan.dtype)
 
-    def _flat(self, out: Array) -> Array:
-        plan = self._plan
-        if (
-            type(out) is np.ndarray
-            and out.dtype is plan.dtype
-            and out.shape == (plan.size,)
-            and out.flags.writeable
-        ):
-            return out
-        on_host = isinstance(out, np.ndarray)
-        if not on_host and _cuda.on_gpu(out) and plan.device == CPU:
-            raise TypeError(f"out is on a GPU, so {self._edges.label} cannot write to it")
-        if not (on_host or _cuda.on_gpu(out)) or out.dtype != plan.dtype:
-            raise TypeError(f"out must be an array of {plan.dtype}, not {getattr(out, 'dtype', type(out))}")
-        if out.size > plan.size:
-            raise ValueError(f"out has {out.size} elements, but {self._edges.label} has only {plan.size}")
-        if (on_host and not out.flags.writeable) or not (out.ndim == 1 or out.flags.c_contiguous):
-            raise ValueError("out must be writable, and either flat or C-contiguous")
-        return out if out.ndim == 1 else (np.asarray(out) if on_host else out).reshape(-1)
+    def _combine(self, terms: Sum, targets: list[Any]) -> None:
+        for part, target in shares(terms, targets):
+            combine(part, target)
+
+    def _can_share(self, version: int, targets: list[Any]) -> bool:
+        """Whether all ranks want the same large average: this rank's store is the message that the others got."""
+        first, stored = targets[0], self._stored
+        suits = (
+            len(targets) == 1 and first.nbytes >= tuning.SLICE_MIN_BYTES and first.dtype == self._plan.dtype
+        )
+        return suits and stored is not None and version == stored[0] == self._edges.own.words[LATEST]
+
+    def _consume(self, taken: _Taken) -> None:
+        """All or none, whatever Ctrl-C does: else the next reduce would mix two rounds."""
+        try:
+            self._consuming = taken, self._round + (bool(taken) and self._plan.sync == "notify")
+            self._finish_consuming()
+        except BaseException:
+            self._finish_consuming()
+            raise
+
+    def _finish_consuming(self) -> None:
+        if self._consuming:
+            taken, self._round = self._consuming
+            for sender, version in taken:
+                self._edges.own.release(sender, version)
+            self._consuming = None
 
     def close(self, *, timeout: float | None = None) -> None:
-        """Wait until every rank still alive has called this too, and free the buffers."""
-        self._edges.wait_for_all_to_close(timeout)
+        """Wait until every rank still alive has called this too, and free the buffers.
+
+        If another rank is still waiting for this one to push or reduce, both get an error.
+        """
+        stranded = self._edges.wait_for_all_to_close(timeout)
         self._leave()
+        if stranded:
+            raise RuntimeError(
+                f"{self._edges.label} was closed while rank {stranded[0]} was waiting for it: "
+                "the ranks made different numbers of rounds"
+            )
 
     def _leave(self) -> None:
         if self._edges.is_open():
             with self._lock:
                 self._edges.leave()
-                self._stored = None
-                self._group._segments.pop(self._plan.number, None)
+                self._stored = self._reduced = self._consuming = None
+                self._on_leaving()
 
     def _deliver(self, deadline: Deadline) -> None:
         """After leaving, wait until this process may end. On the host its readers hold the memory too."""
@@ -247,3 +316,23 @@ class Segment:
                 self.close()
         finally:
             self._leave()
+
+
+def places(sources: list[Any], buffer: Any) -> Iterator[tuple[Any, Any]]:
+    """Each array with its place in a message, in its own shape."""
+    stop = 0
+    for source in sources:
+        start, stop = stop, stop + source.size
+        if source.size:
+            yield source, buffer[start:stop].reshape(source.shape)
+
+
+def shares(terms: Sum, targets: list[Any]) -> list[tuple[Sum, Any]]:
+    """Each flat array with its part of a sum."""
+    if len(targets) == 1:
+        return [(terms, targets[0])]
+    parts, stop = [], 0
+    for target in targets:
+        start, stop = stop, stop + len(target)
+        parts.append((terms.part(start, stop), target))
+    return parts

@@ -9,15 +9,15 @@ import time
 
 from .._deadline import Deadline
 from . import tuning
-from .arithmetic import combine, copy
+from .arithmetic import Sum, combine
 from .bell import fence
 from .board import SLICE, Board
 from .memory import Array
 
 
-def average_together(own: Board, others: list[Board], version: int, inputs: list[Array], out: Array) -> None:
-    """`inputs` is every rank's message of this `version`, in rank order."""
-    ranks = len(inputs)
+def average_together(own: Board, others: list[Board], version: int, terms: Sum, out: Array) -> None:
+    """`terms` is made of every rank's message of this `version`."""
+    ranks = len(others) + 1
 
     def part(board: Board) -> slice:
         return slice(len(out) * board.rank // ranks, len(out) * (board.rank + 1) // ranks)
@@ -26,7 +26,7 @@ def average_together(own: Board, others: list[Board], version: int, inputs: list
         return board.buffers.slice[: len(out[part(board)])]
 
     def compute(board: Board, echo: Array | None = None) -> None:
-        combine([each[part(board)] for each in inputs], ranks, out[part(board)], echo)
+        combine(terms.part(part(board).start, part(board).stop), out[part(board)], echo)
 
     start = time.monotonic()
     compute(own, echo=published(own))
@@ -36,7 +36,7 @@ def average_together(own: Board, others: list[Board], version: int, inputs: list
     while missing:
         if ready := next((board for board in missing if board.words[SLICE] == version), None):
             fence()
-            copy(published(ready), out[part(ready)])
+            out[part(ready)] = published(ready)
             missing.remove(ready)
         elif seconds := patience.remaining():
             own.bell.wait(seconds)

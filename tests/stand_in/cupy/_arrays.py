@@ -42,7 +42,7 @@ def _pinned(host):
 class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, shape, dtype=float, memptr=None, strides=None):
         dtype = np.dtype(dtype)
-        if dtype.char not in "?bhilqBHILQefdFD" or not dtype.isnative:
+        if dtype.char not in "?bhilqBHILQefdFDE" or not dtype.isnative:
             raise ValueError(f"Unsupported dtype {dtype}")
         if memptr is None:
             memptr = cuda.MemoryPointer(cuda._PooledMemory(int(np.prod(shape)) * dtype.itemsize), 0)

@@ -2,6 +2,7 @@
 can use neither shared memory nor barriers."""
 
 import ctypes
+import re
 import types
 
 import numpy as np
@@ -15,6 +16,17 @@ _BEFORE = f"""
 #define __device__
 #define __forceinline__ inline
 extern "C" float {", ".join(f"{name}(float)" for name in _UNARY.split())}, powf(float, float);
+static float __fmul_rn(float a, float b) {{ return a * b; }}
+static double __dmul_rn(double a, double b) {{ return a * b; }}
+typedef _Float16 __half;
+struct __nv_bfloat16 {{
+    unsigned short bits;
+    __nv_bfloat16(float x) {{
+        unsigned u = __builtin_bit_cast(unsigned, x);
+        bits = x != x ? 0x7FFF : (u + 0x7FFF + (u >> 16 & 1)) >> 16;
+    }}
+    operator float() const {{ return __builtin_bit_cast(float, (unsigned)bits << 16); }}
+}};
 static struct {{ unsigned x, y, z; }} threadIdx, blockIdx, blockDim, gridDim;
 """
 _AFTER = """
@@ -45,7 +57,11 @@ class RawKernel:
 
     def compile(self):
         _machine.start()
-        path = _native.compiled(_BEFORE + self.code + _AFTER.replace("KERNEL", self.name))
+        path = _native.compiled(
+            _BEFORE
+            + re.sub("#include <cuda_(fp|bf)16.h>", "", self.code)
+            + _AFTER.replace("KERNEL", self.name)
+        )
         library, sizes = ctypes.CDLL(path), (ctypes.c_int * 512)()
         getattr(library, self.name)  # CuPy finds only a kernel that is extern "C"
         self._sizes = sizes[: library.argument_sizes(sizes)]

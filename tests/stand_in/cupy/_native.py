@@ -45,6 +45,7 @@ def compiled(source, *flags):
                 "-xc++",
                 "-",
                 "-lm",
+                "-lgcc",
             ]
             subprocess.run([*command, "-o", "library"], input=source, text=True, cwd=folder, check=True)
             os.replace(Path(folder, "library"), path)

@@ -1,103 +1,22 @@
 """Takes each synchronisation out of a copy of the library, and expects a test on the stand-in to fail."""
 
-import os
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import stand_in
-import tensorbaton as tb
+from gpu_safeguards import CAUGHT_BY_CHECKS, REMOVALS, assert_check_fails_without, pytest_without
 
 TESTS = Path(__file__).parents[2] / "cuda"
-DEVICE, ARRAYS, STAGING = "_cuda/device.py", "_cuda/arrays.py", "_staging/gpu.py"
-BACKEND, FUSION = "_cached_op/gpu/backend.py", "_cached_op/gpu/fusion.py"
-SHARING, STORAGE, HANDLE = "_cuda/sharing.py", "_storage/gpu.py", "_storage/handle.py"
-SEGMENT, SLOTS = "_segments/gpu_segment.py", "_segments/gpu_memory.py"
-
-# The file, the safeguard, what takes its place, and words from the name of the test that notices.
-REMOVALS = [
-    (DEVICE, "stream.wait_event(self.record())", "pass", "ordered_with_the_callers_stream"),
-    (DEVICE, "stream.synchronize()", "pass", "ordered_with_the_callers_stream"),
-    (DEVICE, "stream = self._idle_streams.pop()", "stream = self._idle_streams[0]", "a_workspace_each"),
-    (DEVICE, "self.keep_until(self.record(), staged)", "pass", "while_their_uploads_are_queued"),
-    (DEVICE, "if not kept[0].done:", "if False:", "while_their_uploads_are_queued"),
-    (DEVICE, ", self._upload_stream:", ":", "waits_for_nothing"),
-    (DEVICE, "non_blocking=True", "non_blocking=False", "waits_for_nothing"),
-    (DEVICE, "stream.wait_event(ready)", "pass", "waits_for_nothing"),
-    (DEVICE, "self.keep_until(self.record(stream), array)", "array", "consumer_still_reads"),
-    (DEVICE, "runtime.deviceSynchronize()", "pass", "before_it_closes"),
-    (DEVICE, "cuda.Device(index).synchronize()", "pass", "finishes_with_its_device_work"),
-    (DEVICE, "getDevice(), *_gpus.copy()}", "getDevice()}", "finishes_with_its_device_work"),
-    (ARRAYS, "home.record().synchronize()", "pass", "submit_copies_a_device_input"),
-    (STAGING, "else _cuda.snapshot(array)", "else gpu.copy(array)", "any_map_takes_dlpack"),
-    (STAGING, "gpu.record(), array", "gpu.record(gpu.stream()), array", "passes_between_streams"),
-    (STAGING, "other.lend(*other.upload(array))", "other.upload(array)[0]", "device_of_its_own_scope"),
-    (BACKEND, "self._gpu.own_stream():", "self._gpu.current():", "another_callers_stream"),
-    (BACKEND, "with gpu.current(), stream:", "with gpu.current():", "dropped_output"),
-    (FUSION, " and not shared", "", "fusing_changes_no_result"),
-    (STORAGE, "finish_all_streams(gpu)", "pass", "appears_after_the_zeros"),
-    (STORAGE, "self._block.keep_while(lambda: _is_held(probe, path))", "pass", "maker_keeps_the_memory"),
-    (STORAGE, "fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)", "pass", "maker_keeps_the_memory"),
-    (HANDLE, "mapping.finish_writes()", "pass", "sending_and_closing"),
-    (HANDLE, "self._on_gpu.finish_writes()", "pass", "sending_and_closing"),
-    (SEGMENT, "self._gpu.current_stream().synchronize()", "pass", "a_store_has_finished"),
-    (SEGMENT, "finish_all_streams(self._gpu)", "pass", "storing_block_has_finished"),
-    (SEGMENT, " gpu.current_stream().synchronize()", " pass", "a_reduce_has_finished"),
-    (SEGMENT, "raise _SenderEnded", "pass", "killed_during_a_reduce"),
-    (SEGMENT, "self._readers.wait(deadline, to_leave=False)", "pass", "ends_well_waits"),
-    (SEGMENT, "atexit.register(self.wait_at_exit)", "pass", "ends_well_waits"),
-    (SEGMENT, "bool(self._busy(to_leave=True))", "False", "kept_for_a_reader"),
-    (SLOTS, "out=staged)", "out=staged, blocking=False)", "crosses_hosts"),
-    (SLOTS, "self._relay_stream.synchronize()", "pass", "crosses_hosts"),
-]
-
-# The same for the checks that only a GPU can run, which no planted bug reaches.
-CAUGHT_BY_CHECKS = [
-    (STORAGE, "finish_all_streams(gpu)", "pass", "storage.gpu-copy-is-complete-when-named"),
-    (HANDLE, "mapping.finish_writes()", "pass", "storage.gpu-memory-reaches-a-spawned-child"),
-    (SHARING, "has_ended(self.owner)", "False", "storage.gpu-ended-owner-is-refused"),
-    (DEVICE, "stream.wait_event(ready)", "pass", "staging.gpu-get-follows-the-upload"),
-    (
-        STAGING,
-        "gpu.record(), array",
-        "gpu.record(gpu.stream()), array",
-        "staging.gpu-put-follows-the-callers-work",
-    ),
-    (DEVICE, "cuda.Device(index).synchronize()", "pass", "engine.gpu-work-is-waited-for"),
-    (DEVICE, "stream.wait_event(self.record())", "pass", "cached_op.gpu-call-follows-the-callers-work"),
-    (SEGMENT, "self._gpu.current_stream().synchronize()", "pass", "segments.gpu-rounds-follow-the-streams"),
-    (SEGMENT, " gpu.current_stream().synchronize()", " pass", "segments.gpu-rounds-follow-the-streams"),
-]
 
 
-def pytest_without(folder, file, safeguard, instead, *arguments):
-    copy = shutil.copytree(Path(tb.__file__).parent, folder / "tensorbaton")
-    source = (copy / file).read_text()
-    assert source.count(safeguard) == 1
-    (copy / file).write_text(source.replace(safeguard, instead))
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *arguments],
-        env={**os.environ, "PYTHONPATH": f"{folder}:{stand_in.FOLDER}"},
-        capture_output=True,
-        text=True,
-        timeout=240,
-    )
-    assert done.returncode == 1, done.stdout
-    return done.stdout
-
-
-@pytest.mark.parametrize(("file", "safeguard", "instead", "test"), REMOVALS, ids=[row[1] for row in REMOVALS])
-def test_removing_it_fails_a_test(tmp_path, file, safeguard, instead, test):
+@pytest.mark.parametrize("row", REMOVALS, ids=lambda row: row[1])
+def test_removing_it_fails_a_test(tmp_path, row):
+    *change, test = row
     (holder,) = (path for path in TESTS.glob("test_*.py") if test in path.read_text())
-    assert "AssertionError" in pytest_without(tmp_path, file, safeguard, instead, holder, "-k", test)
+    assert "AssertionError" in pytest_without(tmp_path, [stand_in.FOLDER], *change, holder, "-k", test)
 
 
-@pytest.mark.parametrize(("file", "safeguard", "instead", "id"), CAUGHT_BY_CHECKS)
-def test_removing_it_fails_a_check(tmp_path, file, safeguard, instead, id):
-    arguments = "--pyargs", "tensorbaton_conformance", "--tb-device=cuda", f"--tb-only={id}"
-    output = pytest_without(tmp_path, file, safeguard, instead, *arguments)
-    assert f"{id}: failed" in output
-    assert "Expected: no error" not in output
+@pytest.mark.parametrize("row", CAUGHT_BY_CHECKS, ids=lambda row: row[-1])
+def test_removing_it_fails_a_check(tmp_path, row):
+    assert_check_fails_without(tmp_path, [stand_in.FOLDER], *row)

@@ -1,11 +1,15 @@
+import ml_dtypes
 import numpy as np
 import pytest
 from nvrtc import compile_for_sm_90
 
-from tensorbaton._segments.gpu_segment import combine_source
+from tensorbaton._segments.gpu_arithmetic import combine_source
 from tensorbaton_conformance.gpu.device import BUSY_SOURCE
 
-SOURCES = {name: combine_source(np.dtype(name)) for name in ("float32", "float64")} | {"busy": BUSY_SOURCE}
+SHORT = [np.float16, ml_dtypes.bfloat16]
+PAIRS = [(kind, kind) for kind in (np.float32, np.float64, *SHORT)] + [(kind, np.float32) for kind in SHORT]
+SOURCES = {f"{a.__name__}-{b.__name__}": combine_source(np.dtype(a), np.dtype(b)) for a, b in PAIRS}
+SOURCES["busy"] = BUSY_SOURCE
 
 
 @pytest.mark.parametrize("name", SOURCES)

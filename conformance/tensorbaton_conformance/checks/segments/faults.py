@@ -231,3 +231,21 @@ def bad_arguments(trial: Trial, peer: Peer) -> None:
         exchange.receive(0)
     if hasattr(segment, "close") and raised(lambda: segment.store(exchange.message(1))) is None:
         raise Violation("a store into a closed segment to raise", "it returned")
+
+
+@check("segments.uneven-rounds-are-an-error", "behaviour", needs=["peer_loss"], ranks=(2,))
+def uneven_rounds_are_an_error(trial: Trial, peer: Peer) -> None:
+    """A rank that waits for a message from one that is closing the segment gets an error, and so does that one."""
+    group = peer.new_group()
+    exchange = Exchange(trial, peer, group=group)
+    require(exchange.segment, "close")
+    exchange.round(0)
+    if peer.rank == 0:
+        with peer.expecting("close to raise, as the other rank has begun one more round"):
+            expect_raises(
+                exchange.segment.close, "close to raise, as the other rank has begun one more round"
+            )
+    else:
+        expect_raises(lambda: exchange.round(1), "a round with a closing rank to raise")
+    peer.meet()
+    abandon(group)

@@ -70,16 +70,74 @@ def float64(trial: Trial, peer: Peer) -> None:
 
 @check("segments.weights", "behaviour", ranks=(3,))
 def weights(trial: Trial, peer: Peer) -> None:
-    """A weight scales one store, and an average still divides by the number of arrays."""
+    """A weight scales one store. An average divides by the sum of the weights if that is claimed, else by the count."""
+    by_sum = trial.claims("weighted_mean")
     with Exchange(trial, peer) as exchange:
         require(exchange.segment, "store", "weight")
-        for turn, by_rank in enumerate([(0.5, 2.0, 3.0), (0.0, -1.5, 1 / 3), (1.0, 1.0, 1.0)]):
+        for turn, by_rank in enumerate(
+            [(0.5, 2.0, 3.0), (0.0, 1.5 if by_sum else -1.5, 1 / 3), (1.0, 1.0, 1.0)]
+        ):
             array = exchange.message(turn)
             with unless_declined(trial, "a weight"):
                 exchange.segment.store(array, weight=by_rank[peer.rank])
             expect_equal(array, exchange.message(turn), "the caller's array after a weighted store")
             exchange.push(turn)
-            exchange.verify(exchange.reduce(turn), turn, np.array(by_rank))
+            exchange.verify(
+                exchange.reduce(turn), turn, np.array(by_rank) / (np.mean(by_rank) if by_sum else 1)
+            )
+
+
+@check("segments.weight-zero-abstains", "safety", needs=["weighted_mean"], ranks=(3,))
+def weight_zero_abstains(trial: Trial, peer: Peer) -> None:
+    """An array of weight 0 has no part in an average, whatever it holds. If all abstain, there is no result."""
+    with Exchange(trial, peer, 300_001) as exchange:
+        for turn, by_rank in enumerate([(30, 0, 10), (0, 0, 0), (0, 1e38, 3e38)]):
+            array = exchange.message(turn) * (1 if by_rank[peer.rank] else np.nan)
+            exchange.segment.store(array, weight=by_rank[peer.rank])
+            exchange.push(turn)
+            result = exchange.reduce(turn)
+            if any(by_rank):
+                exchange.verify(result, turn, np.array(by_rank) / np.mean(by_rank))
+            else:
+                expect(unpacked(result)[2] is None, "data=None when all ranks abstain", shown(result))
+
+
+@check("segments.exchange", "safety", needs=["exchange"], ranks=(1, 3))
+def whole_round(trial: Trial, peer: Peer) -> None:
+    """`exchange` is a store, a push and a reduce. It takes a list of arrays of any shapes, and can overwrite them."""
+    with Exchange(trial, peer, 300_001) as exchange, peer.expecting("exchange to return"):
+        exchange.verify(exchange.segment.exchange(exchange.message(0)), 0)
+        for turn, cuts in enumerate([[6], [6, 6, 7, 70_000], []], 1):
+            arrays = [part.copy() for part in np.split(exchange.message(turn), cuts)]
+            arrays[0] = arrays[0].reshape(2, -1) if cuts else arrays[0]
+            count, offset, _ = unpacked(exchange.segment.exchange(arrays, out=arrays))
+            exchange.verify((count, offset, np.concatenate(arrays, axis=None)), turn)
+
+
+@check("segments.short-floats", "safety", needs=["short_floats"], ranks=(3,))
+def short_floats(trial: Trial, peer: Peer) -> None:
+    """A float16 or bfloat16 average is rounded once, at the end, so its sum neither overflows nor drops small terms."""
+    for number, (dtype, large) in enumerate([("float16", 2048), ("bfloat16", 256)]):
+        columns = np.array([[49152, 49152, 49152], [large, 1, -large], [3, 3, 3]], np.float32)
+        segment = peer.group.add_segment(number, 3, dtype=dtype)
+        with peer.expecting(f"a round of {dtype}"):
+            segment.store(columns[:, peer.rank])
+            expect_equal(segment.push(), 3 * 2 * 2, "the bytes that push sent")
+            data = np.asarray(unpacked(segment.reduce())[2])
+        expect_equal(data.dtype.name, dtype, "the result's dtype")
+        wanted = (columns.sum(axis=1) / 3).astype(data.dtype)
+        expect_equal(data.astype(np.float32), wanted.astype(np.float32), f"the average in {dtype}")
+
+
+@check("segments.unpushed-store-is-kept", "safety", needs=["partial"], ranks=(2,))
+def unpushed_store_is_kept(trial: Trial, peer: Peer) -> None:
+    """A second store, to another range, never drops an unpushed one in silence: it is refused, or both arrive."""
+    with Exchange(trial, peer, 64) as exchange:
+        first, second = np.split(exchange.message(0), 2)
+        exchange.segment.store(first, offset=0)
+        refused = raised(lambda: exchange.segment.store(second, offset=32))
+        exchange.push(0)
+        exchange.verify(exchange.reduce(0), 0, count=32 if refused else 64)
 
 
 @check("segments.store-copies", "safety", ranks=(2,))
