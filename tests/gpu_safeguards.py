@@ -46,7 +46,7 @@ REMOVALS = [
     (SEGMENT, "raise _SenderEnded", "pass", "killed_during_a_reduce"),
     (SEGMENT, "self._readers.wait(deadline, to_leave=False)", "pass", "ends_well_waits"),
     (SEGMENT, "atexit.register(self.wait_at_exit)", "pass", "ends_well_waits"),
-    (SEGMENT, "bool(self._busy(to_leave=True))", "False", "kept_for_a_reader"),
+    (SEGMENT, "bool(self._busy(to_leave=True))", "False", "for_another_process"),
     (SLOTS, "out=staged)", "out=staged, blocking=False)", "crosses_hosts"),
     (SLOTS, "self._relay_stream.synchronize()", "pass", "crosses_hosts"),
 ]

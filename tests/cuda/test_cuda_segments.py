@@ -154,7 +154,7 @@ def after_a_push(sync, ending):
     name = uuid.uuid4().hex
     command = [sys.executable, "-c", SENDER, name, sync, ending]
     with (
-        subprocess.Popen(command, env=stand_in.environment()) as sender,
+        subprocess.Popen(command, env=stand_in.environment(), stdin=-1, stdout=-1) as sender,
         tb.Group.join(name, 0, 2, 60) as group,
     ):
         segment = group.add_segment(0, 1, sync=sync, device="cuda")
@@ -192,6 +192,15 @@ def test_a_rank_that_ends_well_waits_for_its_reader(cupy, ending):
         assert sender.poll() is None
         assert segment.reduce()[2].get() == 7
         assert sender.wait(60) == 0
+
+
+def test_a_rank_that_has_left_keeps_its_memory_for_another_process(cupy):
+    ending = "segment.__exit__(KeyError); del segment; import gc; gc.collect(); print(flush=True); input()"
+    with after_a_push("notify_ack", ending) as (sender, segment):
+        sender.stdout.readline()
+        assert segment.reduce()[2].get() == 7
+        segment.__exit__(KeyError)
+        sender.communicate(b"\n", 60)
 
 
 def test_the_message_of_an_ended_rank_is_never_read(cupy):

@@ -125,15 +125,17 @@ class Launcher:
         While a stream records, CUDA refuses any thread's wait for the whole GPU. So the calls are made from
         C without letting go of the GIL, and no other Python thread can start such a wait between them.
         """
-        cuda, recorded, scratch = driver.library(keep_gil=True), c_void_p(), None
-        calls = [functools.partial(cuda.cuStreamBeginCapture_v2, self._stream, _RELAXED)]
+        libcuda, recorded, scratch = driver.library(keep_gil=True), c_void_p(), None
+        calls = [functools.partial(libcuda.cuStreamBeginCapture_v2, self._stream, _RELAXED)]
         for each in launches:
             if isinstance(each, Kernel):
-                calls.append(functools.partial(cuda.cuLaunchKernel, *each.before, self._stream, *each.after))
+                calls.append(
+                    functools.partial(libcuda.cuLaunchKernel, *each.before, self._stream, *each.after)
+                )
             else:
                 multiply = getattr(driver.library(self._cublas, keep_gil=True), each.function)
                 calls.append(functools.partial(multiply, self._handle, *each.arguments))
-        calls.append(functools.partial(cuda.cuStreamEndCapture, self._stream, byref(recorded)))
+        calls.append(functools.partial(libcuda.cuStreamEndCapture, self._stream, byref(recorded)))
         with contextlib.ExitStack() as stack:
             if any(isinstance(each, Product) for each in launches):
                 # The graph may be replayed on another stream while this one is busy.
@@ -141,7 +143,7 @@ class Launcher:
                 self._use_scratch(self._handle, scratch := self._gpu.empty(_SCRATCH_BYTES, "uint8"))
             failed = any(list(map(operator.call, calls)))
             if recorded:
-                stack.callback(cuda.cuGraphDestroy, recorded)
+                stack.callback(libcuda.cuGraphDestroy, recorded)
             return None if failed else Graph(self._gpu, recorded, scratch)
 
 
