@@ -104,8 +104,8 @@ class GivesCopies(Foreign):
         ([1, 2], [np.zeros(1, "f4"), np.zeros(1)], "float32, not float64"),
         ([1, 2], [np.zeros(1, "f4"), 0.0], "not float"),
         ([1, 2], GivesCopies(np.zeros(2, "f4")), "writable"),
-        ([1, 2], np.ma.zeros(2, "f4"), "mask"),
-        ([np.ma.ones(2)], None, "mask"),
+        ([1, 2], np.ma.masked_all(2, "f4"), "mask"),
+        ([np.ma.masked_all(2)], None, "mask"),
         ([np.ones(2), np.ones(1)], None, "no room for 3"),
     ],
 )

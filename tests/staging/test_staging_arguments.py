@@ -126,12 +126,6 @@ def test_without_copies_a_get_returns_the_very_array_but_a_peek_does_not():
     assert staging.get()[1][0] is array
 
 
-def test_a_mask_is_kept():
-    staging = tb.StagingMap(["int64"])
-    staging.put(0, [np.ma.array([1, 2], mask=[False, True])])
-    assert staging.get()[1][0].tolist() == [1, None]
-
-
 def test_name_and_device_come_from_the_scopes_and_show_in_errors():
     with tb.name_scope("loader"), tb.device_scope("cuda:99"):
         staging = tb.StagingMap(["int8"], name="batches")

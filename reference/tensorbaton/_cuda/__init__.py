@@ -1,6 +1,6 @@
 """The device layer: the only code that imports CuPy, and only once a GPU is asked for."""
 
-from .arrays import as_array, on_gpu, snapshot, to_host, unmasked
+from .arrays import as_array, on_gpu, snapshot, to_host
 from .device import DeviceArray, Gpu, finish_device_work, gpu
 
 __all__ = [
@@ -12,5 +12,4 @@ __all__ = [
     "on_gpu",
     "snapshot",
     "to_host",
-    "unmasked",
 ]

@@ -20,7 +20,9 @@ def on_gpu(value: object) -> bool:
 
 def as_array(value: Any, owner: str) -> Any:
     """A NumPy or CuPy array on the memory of `value`, ordered on the current stream; else `value` itself."""
-    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__") or on_gpu(value):
+    if isinstance(value, np.ndarray):
+        return _unmasked(value, owner)
+    if not hasattr(value, "__dlpack_device__") or on_gpu(value):
         return value
     if getattr(value, "requires_grad", False):  # PyTorch exports a parameter only without its history
         value = value.detach()
@@ -33,10 +35,10 @@ def as_array(value: Any, owner: str) -> Any:
     return host_view(value)
 
 
-def unmasked(value: Any, owner: str) -> Any:
-    """`np.asarray`, but for masked arrays, whose hidden values it would turn into data."""
-    if isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
-        raise TypeError(f"{owner} cannot hold a mask: pass `array.filled(value)`")
+def _unmasked(value: Any, owner: str) -> Any:
+    """The values behind a mask must never be taken for data."""
+    if hasattr(value, "mask") and np.ma.is_masked(value):
+        raise ValueError(f"{owner} cannot hold a mask: pass array.filled(value)")
     return np.asarray(value)
 
 

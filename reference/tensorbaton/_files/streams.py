@@ -35,8 +35,6 @@ class _File:
 
     def write(self, array: ArrayLike) -> None:
         """Write the elements in row-major order; as text, with spaces between and a newline after them."""
-        if hasattr(array, "mask") and np.ma.is_masked(array):
-            raise ValueError(f"{self._label} cannot hold a mask: write array.filled(value)")
         values = np.asarray(to_host(array, self._label))
         _numeric(values.dtype)
         self._require("writing")

@@ -17,6 +17,7 @@ from . import mpi_calls
 from .board import LEFT, Board
 from .edges import Edges
 from .gpu_segment import GpuSegment
+from .launchers import launcher
 from .memory import MemoryHandle
 from .peers import Notice, Peers
 from .plan import Plan, disagreement, whole_number
@@ -39,7 +40,7 @@ class _Offer:
 
 
 class Group:
-    """Made by `Group.join`, `Group.from_mpi` or `launch`. A call's `timeout` of `None` is the group's."""
+    """Made by `Group.join`, `from_mpi`, `from_env` or `launch`. A call's `timeout` of `None` is the group's."""
 
     def __init__(
         self, rank: int, size: int, transport: str, timeout: float | None, peers: Peers, relay: Relay | None
@@ -82,6 +83,16 @@ class Group:
         if not remote:
             comm.Free()
         return cls._form(label, names[0], rank, size, remote, comm, deadline, "mpi")
+
+    @classmethod
+    def from_env(cls, timeout: float | None = DEFAULT_TIMEOUT) -> Self:
+        """The tasks that mpirun, srun or torchrun started, all of which call this. Otherwise a group of one."""
+        given = launcher()
+        if given is None:
+            return cls.join(unique_name(), 0, 1, timeout)
+        if given.job is None:
+            return cls.from_mpi(timeout=timeout)
+        return cls.join(given.job, given.rank, given.size, timeout)
 
     @classmethod
     def _form(

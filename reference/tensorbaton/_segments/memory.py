@@ -67,6 +67,12 @@ class MemoryHandle:
     def __del__(self) -> None:
         os.close(self.descriptor)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For the arguments of a spawned process."""
+        from multiprocessing.reduction import DupFd
+
+        return _adopted, (DupFd(self.descriptor),)
+
     @classmethod
     def create(cls, nbytes: int) -> "MemoryHandle":
         if (descriptor := _libc.memfd_create(b"tensorbaton-segment", _MFD_CLOEXEC)) < 0:
@@ -82,8 +88,20 @@ class MemoryHandle:
             ask_for_huge_pages(self.descriptor, "segment memory", at, at + step)
             os.posix_fallocate(self.descriptor, at, step)
 
+    def write(self, data: bytes) -> None:
+        with open(self.descriptor, "wb", closefd=False) as file:
+            file.write(data)
+
+    def read(self) -> bytes:
+        """Without the descriptor's position, which other processes share."""
+        return self.map().tobytes()
+
     def map(self) -> Array:
         return np.asarray(Mapping(self.descriptor, "segment memory", os.fstat(self.descriptor).st_size))
+
+
+def _adopted(duplicate: Any) -> MemoryHandle:
+    return MemoryHandle(duplicate.detach())
 
 
 class Buffers:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._deadline import Deadline
+from .launchers import launcher
 from .peers import timed_out
 
 _POLL_SECONDS = 0.0005
@@ -18,12 +19,6 @@ def abandon(requests: object) -> None:
     _abandoned.append(requests)
 
 
-def launcher_size() -> int | None:
-    """How many ranks `mpirun` started, if it started this process."""
-    size = os.environ.get("OMPI_COMM_WORLD_SIZE") or os.environ.get("PMI_SIZE")
-    return int(size) if size else None
-
-
 def library() -> Any:
     try:
         from mpi4py import MPI
@@ -33,11 +28,12 @@ def library() -> Any:
 
 
 def world() -> Any:
-    mpi = library()
-    if launcher_size() not in (None, mpi.COMM_WORLD.size):
+    mpi, given = library(), launcher()
+    if given and given.size != mpi.COMM_WORLD.size:
         raise RuntimeError(
-            f"the launcher started {launcher_size()} ranks but MPI sees {mpi.COMM_WORLD.size}: the launcher "
+            f"the launcher started {given.size} ranks but MPI sees {mpi.COMM_WORLD.size}: the launcher "
             f"belongs to another MPI than the one mpi4py loaded, {mpi.get_vendor()[0]}"
+            + ("" if given.program == "mpirun" else f", or {given.program} was not set up for MPI")
         )
     return mpi.COMM_WORLD
 

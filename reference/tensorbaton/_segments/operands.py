@@ -24,7 +24,7 @@ def sources(value: Any, plan: Plan, label: str) -> list[Any]:
     arrays = []
     for each in _listed(value):
         array = (_cuda.to_host if plan.device == CPU else _cuda.as_array)(each, label)
-        arrays.append(array := array if _cuda.on_gpu(array) else _cuda.unmasked(array, label))
+        arrays.append(array := array if _cuda.on_gpu(array) else np.asarray(array))
         if array.dtype.kind not in "fiub" and array.dtype.name != "bfloat16":
             raise TypeError(f"{label} stores real numbers, not {array.dtype}")
     return arrays
@@ -49,8 +49,6 @@ def _target(out: Any, plan: Plan, label: str) -> Any:
         raise TypeError(f"out must be an array, or a list of arrays, not {type(out).__name__}")
     elif not array.flags.writeable or (array is not out and array.flags.owndata):  # the second is a copy
         raise ValueError("out must be writable")
-    else:
-        array = _cuda.unmasked(array, label)
     if array.dtype != plan.dtype and array.dtype != plan.sum_dtype:
         wanted = " or ".join(dict.fromkeys([plan.dtype.name, plan.sum_dtype.name]))
         raise TypeError(f"out must be an array of {wanted}, not {array.dtype}")

@@ -55,8 +55,6 @@ class GpuLayout(Layout):
     def _array(self, value: Any, position: int, copy: bool) -> Any:
         gpu = _cuda.gpu(self._device, self.owner)
         array = super()._array(value, position, copy=False)
-        if hasattr(array, "mask"):
-            raise ValueError(f"{self.owner}: {self.label(position)} has a mask, which a GPU cannot hold")
         if not gpu.holds(array):
             return _Staged(*gpu.upload(array), array.nbytes)
         if copy:  # another library's stream may write to its array as soon as the put returns
@@ -65,4 +63,4 @@ class GpuLayout(Layout):
 
     def _adopted(self, value: Any) -> Any:
         array = _cuda.as_array(value, self.owner)
-        return array if _cuda.on_gpu(array) else np.asanyarray(array)
+        return array if _cuda.on_gpu(array) else np.asarray(array)

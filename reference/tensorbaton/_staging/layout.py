@@ -119,7 +119,7 @@ class Layout:
         return array.copy() if copy else array
 
     def _adopted(self, value: Any) -> Any:
-        return np.asanyarray(to_host(value, self.owner))
+        return np.asarray(to_host(value, self.owner))
 
     def _converted(self, value: object, position: int) -> Array:
         dtype = self.dtypes[position]
