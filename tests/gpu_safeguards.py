@@ -81,7 +81,7 @@ def pytest_without(folder, paths, file, safeguard, instead, *arguments):
     assert source.count(safeguard) == 1
     (copy / file).write_text(source.replace(safeguard, instead))
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *arguments],
+        [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-p", "no:benchmark", *arguments],
         env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [folder, *paths]))},
         capture_output=True,
         text=True,

@@ -3,16 +3,19 @@
 The open scopes form an immutable chain in a context variable, which gives each task its own. Every link
 names the thread that made it, because a context can be copied into another thread (`asyncio.to_thread`,
 or any new thread on free-threaded builds), and such a thread must start empty.
+
+A `with` can end without our `__exit__` running in its context: another task closes its generator, or Ctrl-C
+strikes first. But each `with` holds an `__exit__` of its own, and drops it however it ends. An entry whose
+`__exit__` has been dropped unused is taken out of any chain when that is next read.
 """
 
-import copy
 import functools
 import inspect
 import sys
 import threading
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+import weakref
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextvars import ContextVar, Token
 from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
 
 from ._device import CPU, Device, as_device
@@ -21,15 +24,30 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# (thread, name prefix, device, the scope that made the link, the link below). A plain tuple, for speed.
-_Link: TypeAlias = tuple[object, str, Device | None, "_Scope | None", Any]
-_EMPTY: _Link = (None, "", None, None, None)
+
+class _Entry:
+    """One use of a scope."""
+
+    scope: "_Scope"
+    exit: Callable[[], object] | None = None  # a weak reference, until the `with` has ended in good order
+    token: "Token[_Link] | None" = None  # tells which context entered it
+
+
+# (thread, name prefix, device, entry, the link below, the last dropped exit when it was made).
+# A plain tuple, for speed.
+_Link: TypeAlias = tuple[object, str, Device | None, Any, Any, object]
+_EMPTY: _Link = (None, "", None, None, None, None)
 _chain: ContextVar[_Link] = ContextVar("tensorbaton_scopes", default=_EMPTY)
+
+_dropped: list[object] = [None]
+_UNCHECKED = object()
+_note_drop = functools.partial(_dropped.__setitem__, 0)  # compiled code, which Ctrl-C cannot interrupt
 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.token = object()  # get_ident() would not do: successive threads share an id
+        self.next_entry: _Entry | None = None
 
 
 _thread = _Thread()
@@ -37,32 +55,95 @@ _thread = _Thread()
 
 def _top() -> _Link:
     link = _chain.get()
-    return link if link[0] is _thread.token else _EMPTY
+    if link[0] is not _thread.token:
+        return _EMPTY
+    return link if link[5] is _dropped[0] else _without_ended(link)
+
+
+def _without_ended(link: _Link) -> _Link:
+    dropped, entries = _dropped[0], list[_Entry]()
+    while entry := link[3]:
+        if entry.exit is None or entry.exit() is not None:
+            entries.append(entry)
+        elif isinstance(entry.scope, _Step):
+            entries.clear()
+        link = link[4]
+    _chain.set(link := _stacked(entries[::-1], _EMPTY, dropped))
+    return link
+
+
+class _Exit:
+    """Python looks `__exit__` up before it calls `__enter__`, so that is when an entry is made."""
+
+    def __get__(self, scope: "_Scope | None", owner: object = None) -> Callable[..., None]:
+        if scope is None:
+            return _leave_newest
+        entry = _thread.next_entry = _Entry()
+        leave = functools.partial(_leave, entry)
+        entry.scope, entry.exit = scope, weakref.ref(leave, _note_drop)
+        return leave
+
+
+def _leave(entry: _Entry, kind: object, error: object, traceback: object) -> None:
+    token, entry.token = entry.token, None
+    if token is None:  # called by hand, and not by the `with` that entered it
+        entry.exit = None
+        return _leave_newest(entry.scope)
+    link = _chain.get()
+    try:
+        _chain.reset(token)
+    except ValueError:  # another context entered it, which will find that the exit has been dropped
+        pass
+    else:
+        entry.exit = None  # tasks that were started inside it keep it
+    _chain.set(link[4] if link[3] is entry and type(entry.scope) is not _Step else _without(entry, link))
+    return None
+
+
+def _leave_newest(scope: "_Scope", *_: object) -> None:
+    top = link = _top()
+    while link[3] and link[3].scope is not scope:
+        link = link[4]
+    if entry := link[3]:
+        entry.exit = entry.token = None
+        _chain.set(_without(entry, top))
+
+
+def _without(entry: _Entry, top: _Link) -> _Link:
+    """Out of order: take out this entry alone, and rebuild the ones made after it."""
+    later, link = [], top
+    while link[3] is not entry:
+        if link[3] is None or link[0] is not _thread.token:
+            return top
+        later.append(link[3])
+        link = link[4]
+    if isinstance(entry.scope, _Step):
+        entry.scope.entries, later = later[::-1], []
+    return _stacked(later[::-1], link[4], _UNCHECKED)
+
+
+def _stacked(entries: list[_Entry], link: _Link, dropped: object) -> _Link:
+    for entry in entries:
+        link = entry.scope._on_top_of(link, entry, dropped)
+    return link
 
 
 class _Scope:
-    """Holds no state of its own, so one object may be entered many times, from anywhere, at once.
-
-    This base changes neither name nor device, which makes it a marker in the chain.
-    """
+    """Holds no state of its own, so one object may be entered many times, from anywhere, at once."""
 
     __slots__ = ()
 
-    def _on_top_of(self, below: _Link) -> _Link:
-        return (_thread.token, below[1], below[2], self, below)
+    def _on_top_of(self, below: _Link, entry: _Entry, dropped: object) -> _Link:
+        return (_thread.token, below[1], below[2], entry, below, dropped)
 
-    # Entering and leaving are the hot path, so they spell out _top().
     def __enter__(self) -> None:
-        link = _chain.get()
-        _chain.set(self._on_top_of(link if link[0] is _thread.token else _EMPTY))
+        dropped, entry = _dropped[0], _thread.next_entry
+        _thread.next_entry = None
+        if entry is None or entry.scope is not self or entry.exit is None or entry.exit() is None:
+            entry = _entry_of(self)  # entered by hand, or by an ExitStack
+        entry.token = _chain.set(self._on_top_of(_top(), entry, dropped))
 
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        link = _chain.get()
-        if link[3] is self and link[0] is _thread.token:
-            _chain.set(link[4])
-        elif found := _split_at(self):
-            # Out of order: take out this scope alone, and rebuild the ones entered after it.
-            _chain.set(_stacked(*found))
+    __exit__ = _Exit()
 
     def __call__(self, function: _Function) -> _Function:
         """Decorate a function, coroutine or generator so that its body runs inside this scope."""
@@ -79,6 +160,25 @@ class _Scope:
         return cast(_Function, functools.wraps(function)(wrapper))
 
 
+def _entry_of(scope: _Scope) -> _Entry:
+    entry = _Entry()
+    entry.scope = scope
+    return entry
+
+
+class _Step(_Scope):
+    """Around each step of a generator. The scopes that a step leaves open are kept here for the next."""
+
+    __slots__ = ("entries",)
+
+    def __init__(self, scope: _Scope) -> None:
+        self.entries = [_entry_of(scope)]
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        _chain.set(_stacked(self.entries, _top(), _UNCHECKED))
+
+
 class name_scope(_Scope):  # noqa: N801 - reads as a function, like contextlib.suppress
     """Append `prefix + "/"` to the name scope; with `reset`, start again from it. "" adds nothing."""
 
@@ -90,14 +190,9 @@ class name_scope(_Scope):  # noqa: N801 - reads as a function, like contextlib.s
         self._prefix = prefix + "/" if prefix else ""
         self._reset = reset
 
-    def _on_top_of(self, below: _Link) -> _Link:
-        return (
-            _thread.token,
-            self._prefix if self._reset else below[1] + self._prefix,
-            below[2],
-            self,
-            below,
-        )
+    def _on_top_of(self, below: _Link, entry: _Entry, dropped: object) -> _Link:
+        prefix = self._prefix if self._reset else below[1] + self._prefix
+        return (_thread.token, prefix, below[2], entry, below, dropped)
 
 
 class device_scope(_Scope):  # noqa: N801
@@ -108,18 +203,18 @@ class device_scope(_Scope):  # noqa: N801
     def __init__(self, device: Device | str | None) -> None:
         self._device = None if device is None else as_device(device)
 
-    def _on_top_of(self, below: _Link) -> _Link:
-        return (_thread.token, below[1], self._device, self, below)
+    def _on_top_of(self, below: _Link, entry: _Entry, dropped: object) -> _Link:
+        return (_thread.token, below[1], self._device, entry, below, dropped)
 
 
 class _Captured(_Scope):
     __slots__ = ("_device", "_prefix")
 
     def __init__(self) -> None:
-        _, self._prefix, self._device, _, _ = _top()
+        _, self._prefix, self._device, *_ = _top()
 
-    def _on_top_of(self, below: _Link) -> _Link:
-        return (_thread.token, self._prefix, self._device, self, below)
+    def _on_top_of(self, below: _Link, entry: _Entry, dropped: object) -> _Link:
+        return (_thread.token, self._prefix, self._device, entry, below, dropped)
 
 
 def current_name_scope() -> str:
@@ -148,37 +243,6 @@ def placement(name: str | None, device: Device | str | None, kind: str) -> tuple
     return scoped_name(kind if name is None else name), chosen or CPU
 
 
-def _stacked(scopes: list[_Scope], link: _Link) -> _Link:
-    for scope in scopes:
-        link = scope._on_top_of(link)
-    return link
-
-
-def _split_at(scope: _Scope) -> tuple[list[_Scope], _Link] | None:
-    """The scopes entered after `scope` and the link below it; `None` if it is not open here."""
-    later: list[_Scope] = []
-    link = _top()
-    while link[3] is not None:
-        if link[3] is scope:
-            return later[::-1], link[4]
-        later.append(link[3])
-        link = link[4]
-    return None
-
-
-@contextmanager
-def _resumed(scopes: list[_Scope]) -> Iterator[None]:
-    """Run one step of a generator inside `scopes`; those it leaves open are kept there, not leaked."""
-    marker = _Scope()
-    _chain.set(_stacked([marker, *scopes], _top()))
-    try:
-        yield
-    finally:
-        if found := _split_at(marker):
-            scopes[:], caller = found
-            _chain.set(caller)
-
-
 def _scoped_function(scope: _Scope, function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         with scope:
@@ -189,8 +253,7 @@ def _scoped_function(scope: _Scope, function: Callable[..., Any]) -> Callable[..
 
 def _scoped_coroutine(scope: _Scope, function: Callable[..., Any]) -> Callable[..., Any]:
     async def call(*args: Any, **kwargs: Any) -> Any:
-        # A copy: when an abandoned call is collected, it must not leave the scope of a live one.
-        with copy.copy(scope):
+        with scope:
             return await function(*args, **kwargs)
 
     return call
@@ -198,11 +261,11 @@ def _scoped_coroutine(scope: _Scope, function: Callable[..., Any]) -> Callable[.
 
 def _scoped_generator(scope: _Scope, function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        generator, scopes = function(*args, **kwargs), [scope]
+        generator, scopes = function(*args, **kwargs), _Step(scope)
         resume, argument = generator.send, None
         while True:
             try:
-                with _resumed(scopes):
+                with scopes:
                     item = resume(argument)
             except StopIteration as stop:
                 return stop.value
@@ -216,7 +279,7 @@ def _scoped_generator(scope: _Scope, function: Callable[..., Any]) -> Callable[.
 
 def _scoped_async_generator(scope: _Scope, function: Callable[..., Any]) -> Callable[..., Any]:
     async def call(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        generator, scopes = function(*args, **kwargs), [scope]
+        generator, scopes = function(*args, **kwargs), _Step(scope)
         # Hide the inner generator from the event loop, which would close it too, outside the scope.
         hooks = sys.get_asyncgen_hooks()
         sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
@@ -226,7 +289,7 @@ def _scoped_async_generator(scope: _Scope, function: Callable[..., Any]) -> Call
             sys.set_asyncgen_hooks(*hooks)
         while True:
             try:
-                with _resumed(scopes):
+                with scopes:
                     item = await step
             except StopAsyncIteration:
                 return

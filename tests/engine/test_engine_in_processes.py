@@ -21,8 +21,33 @@ def test_exit_finishes_pending_work_and_prints_each_unreported_failure_once():
         engine.push(lambda: 1 / 0, reads=[v])
         tb.Engine().push(lambda: {}["dropped"])
     """)
-    assert (result.returncode, result.stdout) == (0, "nested\n")
+    assert (result.returncode, result.stdout) == (1, "nested\n")
     assert result.stderr.count("ZeroDivisionError") == result.stderr.count("KeyError") == 1
+
+
+def test_a_lost_failure_fails_the_program_after_its_other_exit_handlers():
+    result = run("""
+        import atexit, multiprocessing
+
+        child = multiprocessing.get_context("fork").Process(target=lambda: tb.Engine().push(lambda: 1 / 0))
+        child.start()
+        child.join()
+        atexit.register(print, child.exitcode)
+        tb.Engine().push(lambda: 1 / 0)
+    """)
+    assert (result.returncode, result.stdout) == (1, "1\n")
+
+
+def test_a_failure_that_was_raised_leaves_the_exit_status_alone():
+    result = run("""
+        engine = tb.Engine()
+        engine.push(lambda: 1 / 0)
+        try:
+            engine.wait_all()
+        except ZeroDivisionError:
+            pass
+    """)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_a_forked_child_is_refused_the_old_engine_and_drains_its_own():

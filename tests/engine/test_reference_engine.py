@@ -227,30 +227,3 @@ def test_idle_workers_leave_and_come_back(engine, monkeypatch):
         engine.wait_all(timeout=PATIENCE)
         workers[-1].join(PATIENCE)
     assert len(set(workers)) == 20
-
-
-def test_ctrl_c_at_any_line_of_linking_leaves_a_whole_push(engine):
-    a, b, ran = engine.variable(), engine.variable(), []
-
-    def interrupt_after(lines):
-        def trace(frame, event, argument):
-            nonlocal lines
-            lines -= event == "line"
-            if lines < 0:
-                raise KeyboardInterrupt
-            return trace if frame.f_code.co_name == "_link" else None
-
-        return trace
-
-    previous, interrupted = sys.gettrace(), 0
-    for line in range(20):
-        sys.settrace(interrupt_after(line))
-        try:
-            engine.push(lambda line=line: ran.append(line), reads=[a], writes=[b])
-        except KeyboardInterrupt:
-            interrupted += 1
-        finally:
-            sys.settrace(previous)
-    engine.wait_all(timeout=PATIENCE)
-    assert interrupted > 5
-    assert ran == list(range(20))

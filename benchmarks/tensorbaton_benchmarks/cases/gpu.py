@@ -63,6 +63,20 @@ def _device_copies(bench: Bench, size: int, ranks: int, **_: object) -> Iterator
         yield Workload(step, lambda _: expect_equal(gpu.download(target), values, "the copy"))
 
 
+@contextmanager
+def _copies_on_each_rank(bench: Bench, size: int, ranks: int, **_: object) -> Iterator[Workload]:
+    """Each rank moves its own share of those bytes, so ranks on one GPU also pay for taking turns on it."""
+    gpu, values = gpu_named(bench.device), random_floats(bench, size * (ranks + 3) // 2)
+    source, target, stream = gpu.upload(values), gpu.upload(np.zeros_like(values)), gpu.current_stream()
+
+    def step() -> None:
+        for part in (slice(size), slice(size, None)):
+            gpu.cupy.copyto(target[part], source[part])
+            stream.synchronize()
+
+    yield Workload(step, lambda _: expect_equal(gpu.download(target), values, "the copy"))
+
+
 class _Pipeline:
     """Each batch is uploaded and then computed on, for twice as long as an upload takes."""
 
@@ -180,7 +194,10 @@ CASES = [
         "segments.gpu-round",
         _round,
         {"size": UPSTREAM_SIZE, "ranks": 2, "transport": "shm"},
-        [Rival("device copies of as many bytes", "limit", _device_copies, 1.5)],
+        [
+            Rival("device copies of as many bytes", "limit", _device_copies, 1.5),
+            Rival("those copies, shared among the ranks", "limit", _copies_on_each_rank),
+        ],
         payload=4 * UPSTREAM_SIZE,
         contended=True,
         gpu=True,

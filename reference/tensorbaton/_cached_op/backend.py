@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from .plan import Binding
+from . import tuning
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -17,9 +16,20 @@ FLOAT = np.dtype(np.float32)
 ALIGNMENT = 64  # the same in every workspace, so that vector loops round the same way
 
 
+class Binding(NamedTuple):
+    """A plan applied to one workspace."""
+
+    plan: Any
+    inputs: list[Array]
+    calls: list[Callable[[], object]]
+    outputs: list[Array]
+    reused: bool = False
+
+
 class Backend:
     """The host's."""
 
+    small_workspace_bytes = tuning.SMALL_WORKSPACE_BYTES
     call: Callable[..., Callable[[], object]] = staticmethod(functools.partial)  # readies a step of a plan
 
     def constant(self, array: Array) -> Array:
@@ -33,7 +43,7 @@ class Backend:
     def view(self, memory: Array, offset: int, shape: Shape, strides: Shape) -> Array:
         return np.ndarray(shape, FLOAT, memory, offset, strides)
 
-    def run(self, binding: "Binding", arrays: Sequence[Array]) -> list[Array]:
+    def run(self, binding: Binding, arrays: Sequence[Array]) -> list[Array]:
         with np.errstate(all="ignore"):  # as in MXNet, overflow gives infinity and no warning
             for view, array in zip(binding.inputs, arrays, strict=True):
                 view[...] = array
@@ -41,7 +51,7 @@ class Backend:
                 call()
         return list(map(self.read, binding.outputs))
 
-    def for_reuse(self, binding: "Binding") -> "Binding":
+    def for_reuse(self, binding: Binding) -> Binding:
         """The form of a binding that is quickest to run many times."""
         return binding._replace(reused=True)
 

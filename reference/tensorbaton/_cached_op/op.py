@@ -13,12 +13,12 @@ from .._device import CPU, Device
 from .._engine import Engine
 from .._errors import Closed
 from .._scopes import placement
-from . import blas, tuning
+from . import blas
 from .atomic import FilePath
-from .backend import Array, Backend
+from .backend import Array, Backend, Binding
 from .graph import Graph
 from .params_file import load_params
-from .plan import Binding, Plan
+from .plan import Plan
 from .planner import Planner
 from .program import Program
 
@@ -159,7 +159,7 @@ class CachedOp:
     def _execute(self, plan: Plan, arrays: list[Array]) -> list[Array]:
         memory, binding = self._workspace(plan)
         outputs = self._backend.run(binding, arrays)
-        small = plan.nbytes <= tuning.SMALL_WORKSPACE_BYTES
+        small = plan.nbytes <= self._backend.small_workspace_bytes
         if (small or self.static_alloc) and not self._closed:
             self._idle.append((memory, binding if small or self.static_shape else None))
         return outputs

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .backend import ALIGNMENT, FLOAT, Array, Backend, Shape
+from .backend import ALIGNMENT, FLOAT, Array, Backend, Binding, Shape
 
 MAX_BYTES = min(2**34, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2)  # for one call
 
@@ -47,16 +47,6 @@ class Step(NamedTuple):
     keywords: dict[str, Any]
 
 
-class Binding(NamedTuple):
-    """A plan applied to one workspace."""
-
-    plan: "Plan"
-    inputs: list[Array]
-    calls: list[Callable[[], object]]
-    outputs: list[Array]
-    reused: bool = False
-
-
 class Plan:
     """Never changes once made, so any number of threads may bind and run it."""
 
@@ -69,6 +59,7 @@ class Plan:
         on_host: bool,
     ) -> None:
         self.threads_blas = threads_blas
+        self.multiplies = any(step.function is np.matmul for step in steps)
         self.nbytes = _place_blocks(inputs, steps, outputs)
         needed = self.nbytes + sum(math.prod(output.shape) * FLOAT.itemsize for output in outputs)
         if on_host and needed > MAX_BYTES:  # a GPU refuses for itself what it has no room for

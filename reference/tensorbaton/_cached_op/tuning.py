@@ -23,6 +23,7 @@ MIXED_COLUMNS = 256  # at a time, in Winograd's transforms
 PLANS_KEPT = 32  # per op and its clones
 # Kept bound under every flag: binding holds the GIL, which stalls the other callers.
 SMALL_WORKSPACE_BYTES = 16 * 1024 * 1024
+GPU_SMALL_WORKSPACE_BYTES = 256 * 1024 * 1024  # there binding takes longer than running
 
 
 def winograd_tile(output: tuple[int, ...], channels: int) -> int | None:

@@ -16,7 +16,7 @@ from . import driver
 from .device import DeviceArray, Gpu
 
 THREADS_PER_BLOCK = 256
-_SCRATCH_BYTES = 4 * 1024 * 1024  # for cuBLAS. Always the same, since it steers the order of additions
+MOST_SCRATCH_BYTES = 32 * 1024 * 1024  # for cuBLAS, as NVIDIA advises for the H100
 _RELAXED = 2  # the mode of capture that forbids other threads the least
 _ONE, _ZERO = byref(ctypes.c_float(1)), byref(ctypes.c_float(0))
 
@@ -101,13 +101,16 @@ class Launcher:
         handle = c_void_p()
         driver.call("cublasCreate_v2", byref(handle), path=self._cublas)
         driver.call("cublasSetStream_v2", handle, self._stream, path=self._cublas)
-        self._scratch = self._gpu.empty(_SCRATCH_BYTES, "uint8")
-        self._use_scratch(handle, self._scratch)
         return handle
 
-    def _use_scratch(self, handle: c_void_p, scratch: DeviceArray) -> None:
-        memory = c_void_p(scratch.data.ptr), c_size_t(scratch.nbytes)
-        driver.call("cublasSetWorkspace_v2", handle, *memory, path=self._cublas)
+    @functools.cached_property
+    def scratch(self) -> DeviceArray:
+        return self._gpu.empty(MOST_SCRATCH_BYTES, "uint8")
+
+    def use_scratch(self, scratch: DeviceArray, nbytes: int) -> None:
+        """For the products that follow. The size steers the order of their additions."""
+        memory = c_void_p(scratch.data.ptr), c_size_t(nbytes)
+        driver.call("cublasSetWorkspace_v2", self._handle, *memory, path=self._cublas)
 
     def queue(self, launch: Launch) -> None:
         if isinstance(launch, Kernel):
@@ -119,13 +122,13 @@ class Launcher:
         else:
             launch()
 
-    def record(self, launches: Sequence[Kernel | Product]) -> Graph | None:
-        """`None` if the recording was disturbed. Nothing runs.
+    def record(self, launches: Sequence[Kernel | Product], scratch: DeviceArray) -> Graph | None:
+        """`None` if the recording was disturbed. Nothing runs. The graph keeps `scratch` alive.
 
         While a stream records, CUDA refuses any thread's wait for the whole GPU. So the calls are made from
         C without letting go of the GIL, and no other Python thread can start such a wait between them.
         """
-        libcuda, recorded, scratch = driver.library(keep_gil=True), c_void_p(), None
+        libcuda, recorded = driver.library(keep_gil=True), c_void_p()
         calls = [functools.partial(libcuda.cuStreamBeginCapture_v2, self._stream, _RELAXED)]
         for each in launches:
             if isinstance(each, Kernel):
@@ -136,15 +139,11 @@ class Launcher:
                 multiply = getattr(driver.library(self._cublas, keep_gil=True), each.function)
                 calls.append(functools.partial(multiply, self._handle, *each.arguments))
         calls.append(functools.partial(libcuda.cuStreamEndCapture, self._stream, byref(recorded)))
-        with contextlib.ExitStack() as stack:
-            if any(isinstance(each, Product) for each in launches):
-                # The graph may be replayed on another stream while this one is busy.
-                stack.callback(self._use_scratch, self._handle, self._scratch)
-                self._use_scratch(self._handle, scratch := self._gpu.empty(_SCRATCH_BYTES, "uint8"))
-            failed = any(list(map(operator.call, calls)))
+        try:
+            return None if any(list(map(operator.call, calls))) else Graph(self._gpu, recorded, scratch)
+        finally:
             if recorded:
-                stack.callback(libcuda.cuGraphDestroy, recorded)
-            return None if failed else Graph(self._gpu, recorded, scratch)
+                libcuda.cuGraphDestroy(recorded)
 
 
 _idle: dict[Gpu, list[Launcher]] = {}  # each change is one atomic call

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Self
 
 from .._deadline import Deadline
+from .exiting import finish_at_exit
 from .operations import Operation, Variable
 from .scheduler import Scheduler
 
@@ -30,7 +31,8 @@ class Engine:
         self._identity = object()  # marks our variables without their keeping us alive
         # The workers hold the scheduler and not this object, so dropping it can send them home.
         self._scheduler = Scheduler(operator.index(workers))
-        weakref.finalize(self, self._scheduler.on_drop).atexit = False
+        weakref.finalize(self, self._scheduler.refuse_pushes).atexit = False
+        finish_at_exit(self._scheduler)
 
     @property
     def workers(self) -> int:
@@ -107,7 +109,7 @@ class Engine:
 
     def _require_outside(self, method: str) -> None:
         self._require_own_process()
-        if self._scheduler.running_here() is not None:
+        if self._scheduler.running_here():
             raise RuntimeError(
                 f"{method} was called from inside an operation of the same engine, where it could wait for "
                 "itself: push the remaining work as another operation instead"

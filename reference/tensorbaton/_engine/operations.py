@@ -1,9 +1,13 @@
-"""The nodes of an engine's dependency graph. The scheduler's lock guards all their fields."""
+"""The nodes of an engine's dependency graph. Only workers change them, under the scheduler's lock."""
 
+import os
+import queue
 import sys
 from collections.abc import Callable
 
 from .._cuda import finish_device_work
+
+lost_a_failure: set[int] = set()  # has this process's id once a failure has been printed
 
 
 class Variable:
@@ -26,16 +30,28 @@ class Failure:
     def __init__(self, error: BaseException) -> None:
         self._error = error
         self._traceback = error.__traceback__
-        self.raised_after: int | None = None  # how many pushes there had been when a caller last got it
-        self._printed = False
+        # In the numbering of pushes: when a caller last got it, and the last operation that it spoilt.
+        self.raised_after = self._last_spoilt = 0
+        self.root = 0  # of the operation that made it news
+        self._printed, self._process = False, os.getpid()
+
+    def spoil(self, operation: "Operation") -> None:
+        if not self.is_news() or operation.root < self.root:
+            self.root = operation.root
+        self._last_spoilt = max(self._last_spoilt, operation.number)
+
+    def is_news(self) -> bool:
+        """Skipping work that was pushed after the failure had been raised is news, so it is raised again."""
+        return self.raised_after < self._last_spoilt
 
     def error(self) -> BaseException:
         """The exception, without the frames that earlier waits added to its traceback."""
         return self._error.with_traceback(self._traceback)
 
     def print_if_unreported(self) -> None:
-        if self.raised_after is None and not self._printed:
+        if self.is_news() and not self._printed and self._process == os.getpid():
             self._printed = True
+            lost_a_failure.add(self._process)
             print("An engine operation failed, and no wait or close reported it:", file=sys.stderr)
             sys.excepthook(type(self._error), self.error(), self._traceback)
 
@@ -43,13 +59,14 @@ class Failure:
 
 
 class Operation:
-    __slots__ = ("blockers", "dependents", "failure", "function", "number", "reads", "sources", "writes")
-
     def __init__(self, function: Callable[[], object], reads: set[Variable], writes: set[Variable]) -> None:
         self.function: Callable[[], object] | None = function
         self.reads = reads
         self.writes = writes
         self.number = 0  # its place in push order, from 1
+        self.root = 0  # that of the push from outside the engine which led to it
+        self.in_function = self.done = False
+        self.waits: set[queue.SimpleQueue[None]] = set()  # each is told when it is done
         self.sources: list[Operation] = []  # the writers whose results it sees, and whose failure it takes
         self.blockers: set[Operation] = set()
         self.dependents: dict[Operation, None] = {}  # an ordered set
@@ -66,8 +83,10 @@ class Operation:
             return
         try:
             try:
+                self.in_function = True
                 function()
             finally:
+                self.in_function = False
                 if "cupy" in sys.modules:
                     finish_device_work()
         except BaseException as error:

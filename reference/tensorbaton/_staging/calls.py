@@ -1,26 +1,33 @@
 """A put, get or peek in progress, and how its thread or task sleeps."""
 
 import contextlib
-import threading
+import queue
 from typing import TypeAlias
 
+from . import stuck
 from .layout import Array, Parts
 
 
 class ThreadAlarm:
-    """A ring before the sleep is remembered. Only the holder of the map's lock rings."""
+    """A ring before the sleep is remembered. A signal handler may ring in the middle of either."""
 
     def __init__(self) -> None:
-        self._silent = threading.Lock()  # held until somebody rings
-        self._silent.acquire()
+        self._rings: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def ring(self) -> bool:
-        if self._silent.locked():
-            self._silent.release()
+        if self._rings.empty():
+            self._rings.put(None)
+        if stuck.exiting:
+            stuck.stuck.clear()
         return True
 
-    def sleep(self, seconds: float | None) -> None:
-        self._silent.acquire(timeout=-1 if seconds is None else seconds)
+    def sleep(self, seconds: float | None) -> bool:
+        """Whether it rang."""
+        try:
+            self._rings.get(timeout=seconds)
+        except queue.Empty:
+            return False
+        return True
 
 
 class TaskAlarm:

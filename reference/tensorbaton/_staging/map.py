@@ -1,6 +1,7 @@
 """The public face of the staging map: argument checks, then the state under its lock, then waiting."""
 
 import os
+import threading
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any, NoReturn, Self
 
@@ -10,6 +11,7 @@ from .._deadline import Deadline, checked_timeout
 from .._device import CPU, Device
 from .._errors import Closed
 from .._scopes import placement
+from . import stuck
 from .calls import Call, Put, Read, TaskAlarm, ThreadAlarm
 from .gpu import GpuLayout
 from .layout import Indices, Layout, Shape, Values
@@ -129,21 +131,31 @@ class StagingMap:
         self.close(None if isinstance(error, Closed) and self._state.closed else error)
 
     def __iter__(self) -> Iterator[tuple[int, Any]]:
-        """Keyless gets, until the map is closed and drained. An error given to `close` is raised."""
+        """Keyless gets, until the map is closed and drained.
+
+        An error given to `close` is raised, and so is `Closed` if entries are left that can never be completed.
+        """
         try:
             while True:
                 yield self.get()
         except Closed as end:
-            if end is self._state.error:
-                raise
+            self._require_clean_end(end)
 
     async def __aiter__(self) -> AsyncIterator[tuple[int, Any]]:
         try:
             while True:
                 yield await self.async_get()
         except Closed as end:
-            if end is self._state.error:
-                raise
+            self._require_clean_end(end)
+
+    def _require_clean_end(self, end: Closed) -> None:
+        if end is self._state.error:
+            raise end
+        if keys := list(self._state.incomplete):
+            raise Closed(
+                f"{self._layout.owner} was closed with {len(keys)} entries incomplete, such as key {keys[0]}: "
+                "close it only when every producer has finished"
+            ) from None
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -169,7 +181,7 @@ class StagingMap:
         return Put(self._layout.key(key), *self._layout.parts(values, indices, self._copy))
 
     def _new_read(self, key: int | None, indices: Indices, timeout: float | None, takes: bool) -> Read:
-        self._own_state()
+        self._own_state().last_reader = threading.get_ident()
         if timeout is not None:
             checked_timeout(timeout)
         return Read(None if key is None else self._layout.key(key), self._layout.wanted(indices), takes)
@@ -178,11 +190,34 @@ class StagingMap:
         deadline = Deadline(timeout)
         call.alarm = alarm = ThreadAlarm()
         try:
+            if deadline.timeout is None:
+                stuck.sleepers.add(alarm.ring)
+                stuck.watch_for_exit()
             while not self._retry(call, deadline):
-                alarm.sleep(deadline.remaining())
+                if stuck.exiting and deadline.timeout is None:
+                    self._sleep_unless_stuck(call, alarm)
+                else:
+                    alarm.sleep(deadline.remaining())
         except BaseException:
             self._abandon(call)
             raise
+        finally:
+            stuck.sleepers.discard(alarm.ring)
+
+    def _sleep_unless_stuck(self, call: Call, alarm: ThreadAlarm) -> None:
+        me = threading.get_ident()
+        try:
+            while True:
+                with self._state.lock:
+                    if alarm.sleep(0):
+                        return
+                    stuck.stuck.add(me)
+                if isinstance(call, Put) and stuck.all_are_stuck(self._state.last_reader):
+                    raise SystemExit(f"{self._layout.owner} is full, and the program has ended")
+                if alarm.sleep(stuck.LOOK_SECONDS):
+                    return
+        finally:
+            stuck.stuck.discard(me)
 
     async def _async_call(self, call: Call, timeout: float | None) -> None:
         if self._state.attempt(call):

@@ -7,6 +7,7 @@ what a put left for it moves the entry into the map. A put has no such way back,
 a thread's put, and wakes a task's, which can be cancelled at any moment, to act for itself.
 """
 
+import math
 import threading
 from collections import OrderedDict
 from types import TracebackType
@@ -16,6 +17,10 @@ from .calls import Call, Put, Read, ThreadAlarm
 from .layout import Layout, Parts
 from .order import SmallestKey
 from .waiters import Waiters
+
+
+class _Overtaken(Exception):
+    """A signal handler or finalizer used the map in the middle of this call, which has changed nothing yet."""
 
 
 class State:
@@ -34,25 +39,42 @@ class State:
         self._error_traceback: TracebackType | None = None
         self._smallest = SmallestKey(self.complete) if ordered else None
         self.waiters = Waiters()
+        self._latest: Call | None = None  # while a call is tried; if it changes, that has been overtaken
+        self.last_reader: int | None = None  # a thread's identity
 
     def clear(self) -> None:
-        self.complete.clear()
-        self.incomplete.clear()
-        self.nbytes = 0
-        if self._smallest:
-            self._smallest.rebuild()
-        self._wake_puts()
+        self._latest = None
+        self.waiters.wake_all()  # first, as everywhere, since a call that is woken for nothing does no harm
+        complete = OrderedDict[int, Parts]()
+        smallest = self._smallest and SmallestKey(complete)
+        self.complete, self.incomplete, self.nbytes, self._smallest = complete, {}, 0, smallest
 
     def close(self, error: BaseException | None) -> None:
+        self._latest = None
+        self.waiters.wake_all()
         if error is not None and self.error is None:
             self.error, self._error_traceback = error, error.__traceback__
         self.closed = True
-        self.waiters.wake_all()
 
     def attempt(self, call: Call) -> bool:
         """Do the call if that needs no waiting."""
         with self.lock:
-            return self._try_put(call) if isinstance(call, Put) else self._try_read(call)
+            while True:
+                self._latest = call
+                try:
+                    done = self._try_put(call) if isinstance(call, Put) else self._try_read(call)
+                    if done or self._latest is call:
+                        self._latest = None
+                        return done
+                except (_Overtaken, LookupError):
+                    if self._latest is call:
+                        raise
+                except BaseException:
+                    self._latest = None
+                    self._wake_next()  # Ctrl-C may have come between a change and its wake-ups
+                    raise
+                if self._smallest:
+                    self._smallest.rebuild()
 
     def retry(self, call: Call, last_chance: bool) -> bool:
         """Try a call that is prepared to wait. It stays among the waiters only if it will try again."""
@@ -67,16 +89,21 @@ class State:
                     self.withdraw(call)
             if stays and isinstance(call, Read) and call.key is not None:
                 self.waiters.wake_puts_of(call.key)
-            elif stays and call is next(iter(self.waiters.puts), None):
-                self._wake_passers()  # they stood back if it was woken for room that has gone since
+            elif stays and isinstance(call, Put):
+                if not call.whole or call.key in self.waiters.reads_of:
+                    self.waiters.add_passer(call, self._completes(call))
+                self._wake_passer()  # the others stood back if it was woken for room that has gone since
             return done
 
     def withdraw(self, call: Call) -> None:
         """Forget a call, and pass on whatever it was woken for or handed. Harmless to repeat."""
         self.waiters.discard(call)
         if isinstance(call, Read) and call.handed is not None:
-            put, call.handed = call.handed, None
-            self._store(put, put.parts, completes=True)
+            put, call.handed, self._latest = call.handed, None, None
+            self._store(put, put.parts, completes=True, regardless=True)
+        self._wake_next()
+
+    def _wake_next(self) -> None:
         if self.complete:
             self.waiters.wake_one_keyless()
         self._wake_puts()
@@ -100,14 +127,16 @@ class State:
                 f" against a memory limit of {self.memory_limit}"
             )
         reads = self.waiters.reads_of.get(key)
-        if reads and any(read.handed for read in reads):
-            return False  # the key's last entry may yet come back
+        if reads and self._may_come_back(key):
+            return False
         if self._may_enter(put, completes):
             self._store(put, parts, completes)
             return True
         if reads and put.whole:
             for read in list(reads):
                 if self._takes_all(read) and self.waiters.wake(read):
+                    if self._latest is not put:
+                        raise _Overtaken
                     read.handed = put
                     return True
         return False
@@ -135,24 +164,32 @@ class State:
             nbytes += array.nbytes
         read.found, read.arrays = key, arrays
         if read.takes:
-            self._remove(key, parts, read.positions, nbytes)
+            self._remove(read, parts, nbytes)
         return True
 
     def _try_missing(self, read: Read) -> bool:
+        if self._latest is not read:
+            raise _Overtaken
         if self.error is not None:
             raise self.error.with_traceback(self._error_traceback)
         if self.closed:
             wanted = "no entry is left" if read.key is None else f"key {read.key} is not there"
             raise Closed(f"{self._layout.owner} is closed, and {wanted}")
         if read.key is not None and read.key not in self.incomplete and self._takes_all(read):
-            for put in self.waiters.puts_of.get(read.key, ()):
-                if put.whole and isinstance(put.alarm, ThreadAlarm):
+            for put in list(self.waiters.puts_of.get(read.key, ())):
+                if put.whole and not put.delivered and isinstance(put.alarm, ThreadAlarm):
                     self._collect(read, put)
-                    put.delivered = True
                     self.waiters.wake(put)
+                    if self._latest is not read:
+                        raise _Overtaken
+                    put.delivered = True
                     self.withdraw(put)
                     return True
         return False
+
+    def _may_come_back(self, key: int) -> bool:
+        """Whether the key's last entry has been handed to a get that has not collected it."""
+        return any(read.handed for read in list(self.waiters.reads_of.get(key, ())))
 
     def _takes_all(self, read: Read) -> bool:
         return read.takes and len(read.positions) == len(self._layout.dtypes)
@@ -171,10 +208,10 @@ class State:
                 parts[position] = part
         return parts
 
-    # In the next two methods no call separates a change of the entries from that of their byte count,
-    # which leaves Ctrl-C no place to strike between them.
+    # In the next two methods no call separates the look at `_latest` from the change of the entries and of
+    # their byte count. That leaves a signal handler no place to run between them.
 
-    def _store(self, put: Put, parts: Parts, completes: bool) -> None:
+    def _store(self, put: Put, parts: Parts, completes: bool, regardless: bool = False) -> None:
         key, waiters = put.key, self.waiters
         if key in waiters.puts_of:
             waiters.wake_puts_of(key)
@@ -185,6 +222,9 @@ class State:
                 waiters.wake_one_keyless()
             if self._smallest:
                 self._smallest.add(key)
+        if self._latest is not put and not regardless:
+            raise _Overtaken
+        if completes:
             if key in self.incomplete:
                 del self.incomplete[key]
             self.complete[key] = parts
@@ -192,8 +232,11 @@ class State:
             self.incomplete[key] = parts
         self.nbytes += put.nbytes
 
-    def _remove(self, key: int, parts: Parts, positions: tuple[int, ...], nbytes: int) -> None:
+    def _remove(self, read: Read, parts: Parts, nbytes: int) -> None:
+        key, positions = read.found, read.positions
         rest = None if len(positions) == len(parts) else _without(parts, positions)
+        if self._latest is not read:
+            raise _Overtaken
         if rest is None:
             del self.complete[key]
         else:
@@ -202,7 +245,7 @@ class State:
         if self.waiters.puts:
             self._wake_puts()
 
-    def _fits(self, entries: int, nbytes: int) -> bool:
+    def _fits(self, entries: int, nbytes: float) -> bool:
         if entries and len(self.complete) + entries > self.capacity > 0:
             return False
         return not (nbytes and self.nbytes + nbytes > self.memory_limit > 0)
@@ -215,7 +258,7 @@ class State:
         """Whether there is room, and taking it is fair to the put that has waited longest."""
         if not self._fits(completes, put.nbytes):
             return False
-        if not self.waiters.puts or (oldest := next(iter(self.waiters.puts))) is put:
+        if not self.waiters.puts or (oldest := self.waiters.oldest_put or put) is put:
             return True
         slot = self._completes(oldest)
         if self._fits(completes and 1 + slot, put.nbytes and put.nbytes + oldest.nbytes):
@@ -227,21 +270,31 @@ class State:
     def _wake_puts(self) -> None:
         """Wake the oldest put if it fits, which wakes the next as it leaves; else any that may pass it."""
         waiters = self.waiters
-        while waiters.puts:
-            oldest = next(iter(waiters.puts))
+        while oldest := waiters.oldest_put:
             if not self._fits(self._completes(oldest), oldest.nbytes):
                 break
             if waiters.wake(oldest):
                 return
-        self._wake_passers()
+        self._wake_passer()
 
-    def _wake_passers(self) -> None:
+    def _wake_passer(self) -> None:
+        """Wake one put that may pass the oldest, and wakes the next as it leaves.
+
+        A map that stays full must not cost a look at every waiter, so first ask whether the smallest could fit.
+        """
         waiters = self.waiters
-        awaited = waiters.puts_of.keys() & waiters.reads_of.keys()
-        for put in [*waiters.partial_puts, *(put for key in awaited for put in waiters.puts_of[key])]:
-            is_oldest = put is next(iter(waiters.puts), None)
-            if not is_oldest and self._may_enter(put, self._completes(put)):
-                waiters.wake(put)
+        if not any(
+            least < math.inf and self._fits(slot, least) for slot, least in enumerate(waiters.least_bytes)
+        ):
+            return
+        least, oldest = [math.inf, math.inf], waiters.oldest_put
+        for put in waiters.each_passer():
+            completes = self._completes(put)
+            may_pass = put is not oldest and self._may_enter(put, completes)
+            if may_pass and not self._may_come_back(put.key) and waiters.wake(put):
+                return
+            least[completes] = min(least[completes], put.nbytes)
+        waiters.least_bytes = least
 
 
 def _without(parts: Parts, positions: tuple[int, ...]) -> Parts | None:

@@ -1,6 +1,8 @@
 """The calls that wait on one map, indexed so that a change wakes only those it concerns."""
 
+import math
 from collections import OrderedDict
+from collections.abc import Iterator
 from typing import TypeVar
 
 from .calls import Call, Put, Read
@@ -13,7 +15,10 @@ class Waiters:
 
     def __init__(self) -> None:
         self.puts: OrderedDict[Put, None] = OrderedDict()  # oldest first
-        self.partial_puts: dict[Put, None] = {}
+        # Those that may pass the oldest: parts of entries, and puts whose key is waited for. None of them
+        # has fewer bytes than this: of those that do not complete an entry, and of those that do.
+        self.passers: OrderedDict[Put, None] = OrderedDict()
+        self.least_bytes = [math.inf, math.inf]
         self.puts_of: dict[int, dict[Put, None]] = {}
         self.reads_of: dict[int, dict[Read, None]] = {}
         self.keyless: OrderedDict[Read, None] = OrderedDict()  # only those not yet woken
@@ -22,17 +27,35 @@ class Waiters:
         if isinstance(call, Put):
             self.puts[call] = None
             self.puts_of.setdefault(call.key, {})[call] = None
-            if not call.whole:
-                self.partial_puts[call] = None
         elif call.key is None:
             self.keyless[call] = None
         else:
             self.reads_of.setdefault(call.key, {})[call] = None
 
+    def add_passer(self, put: Put, completes: bool) -> None:
+        self.least_bytes[completes] = min(self.least_bytes[completes], put.nbytes)
+        self.passers[put] = None
+
+    def each_passer(self) -> Iterator[Put]:
+        """Without a copy, since the first often does. If they change meanwhile, it starts again."""
+        while True:
+            try:
+                yield from self.passers
+                return
+            except RuntimeError as error:
+                if "mutated" not in str(error):
+                    raise
+
+    @property
+    def oldest_put(self) -> Put | None:
+        for put in self.puts:  # no call between making the iterator and using it, so no signal handler either
+            return put
+        return None
+
     def discard(self, call: Call) -> None:
         if isinstance(call, Put):
             self.puts.pop(call, None)
-            self.partial_puts.pop(call, None)
+            self.passers.pop(call, None)
             _discard(self.puts_of, call.key, call)
         elif call.key is None:
             self.keyless.pop(call, None)
@@ -56,14 +79,15 @@ class Waiters:
 
     def wake_one_keyless(self) -> None:
         while self.keyless:
-            read = next(iter(self.keyless))
+            for read in self.keyless:  # noqa: B007 - as in `oldest_put`
+                break
             alive = self.wake(read)
             self.keyless.pop(read, None)
             if alive:
                 return
 
     def wake_all(self) -> None:
-        keyed = [read for reads in self.reads_of.values() for read in reads]
+        keyed = [read for reads in [*self.reads_of.values()] for read in [*reads]]
         calls: list[Call] = [*self.puts, *self.keyless, *keyed]
         for call in calls:
             self.wake(call)
@@ -73,5 +97,5 @@ def _discard(by_key: dict[int, dict[_Call, None]], key: int, call: _Call) -> Non
     calls = by_key.get(key)
     if calls is not None:
         calls.pop(call, None)
-        if not calls:
+        if not calls and key in by_key:
             del by_key[key]

@@ -10,14 +10,21 @@ from typing import Any
 import numpy as np
 
 from ... import _cuda
-from ..._cuda.launches import Kernel, Product, own_stream
+from ..._cuda.launches import MOST_SCRATCH_BYTES, Kernel, Product, own_stream
 from ..._device import Device
-from ..backend import FLOAT, Array, Backend, Shape
-from ..plan import Binding
+from .. import tuning
+from ..backend import FLOAT, Array, Backend, Binding, Shape
 from .fusion import Fused
 
 
+def _scratch_bytes(binding: Binding) -> int:
+    """It depends on the plan alone, so that no flag changes a result."""
+    return min(MOST_SCRATCH_BYTES, 4 * binding.plan.nbytes + 2**16) if binding.plan.multiplies else 0
+
+
 class GpuBackend(Backend):
+    small_workspace_bytes = tuning.GPU_SMALL_WORKSPACE_BYTES
+
     def __init__(self, device: Device, owner: str) -> None:
         self._device, self._owner = device, owner
         # By the identity of the host array, for as long as that lives. Each change is one atomic call.
@@ -67,6 +74,8 @@ class GpuBackend(Backend):
         with own_stream(gpu) as launcher, np.errstate(all="ignore"):
             for view, array in zip(binding.inputs, arrays, strict=True):
                 gpu.write(view, array)
+            if nbytes := _scratch_bytes(binding):
+                launcher.use_scratch(launcher.scratch, nbytes)
             for call in binding.calls:
                 launcher.queue(call)
             for output, view in zip(outputs, binding.outputs, strict=True):
@@ -78,12 +87,16 @@ class GpuBackend(Backend):
         """Each run of kernels and products becomes one graph. CuPy's own calls allocate, so they stay outside."""
         calls: list[Any] = []
         with own_stream(self._gpu) as launcher:
+            # Not the launcher's, which may be busy while the graph is replayed on another stream.
+            scratch = self.allocate(nbytes := _scratch_bytes(binding))
+            if nbytes:
+                launcher.use_scratch(scratch, nbytes)
             for recordable, run in itertools.groupby(
                 binding.calls, lambda c: isinstance(c, Kernel | Product)
             ):
                 launches: list[Any] = list(run)
                 if recordable and len(launches) > 1:
-                    if (graph := launcher.record(launches)) is None:
+                    if (graph := launcher.record(launches, scratch)) is None:
                         return binding  # the next call tries again
                     launches = [graph]
                 calls += launches
