@@ -11,6 +11,7 @@ import tensorbaton as tb
 DEVICE, ARRAYS, STAGING = "_cuda/device.py", "_cuda/arrays.py", "_staging/gpu.py"
 BACKEND, FUSION = "_cached_op/gpu/backend.py", "_cached_op/gpu/fusion.py"
 SHARING, STORAGE, HANDLE = "_cuda/sharing.py", "_storage/gpu.py", "_storage/handle.py"
+SENDING = "_storage/sending.py"
 LAUNCHES = "_cuda/launches.py"
 SEGMENT, SLOTS = "_segments/gpu_segment.py", "_segments/gpu_memory.py"
 
@@ -38,7 +39,7 @@ REMOVALS = [
     (STORAGE, "gpu.current_stream().synchronize()", "pass", "appears_after_the_zeros"),
     (STORAGE, "self._block.keep_while(lambda: _is_held(probe, path))", "pass", "maker_keeps_the_memory"),
     (STORAGE, "fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)", "pass", "maker_keeps_the_memory"),
-    (HANDLE, "mapping.finish_writes()", "pass", "sending_and_closing"),
+    (SENDING, "mapping.finish_writes()", "pass", "sending_and_closing"),
     (HANDLE, "self._on_gpu.finish_writes()", "pass", "sending_and_closing"),
     (SEGMENT, "self._gpu.current_stream().synchronize()", "pass", "a_store_has_finished"),
     (SEGMENT, "finish_all_streams(self._gpu)", "pass", "storing_block_has_finished"),
@@ -54,7 +55,7 @@ REMOVALS = [
 # The same for the checks that only a GPU can run, which no planted bug reaches.
 CAUGHT_BY_CHECKS = [
     (STORAGE, "gpu.current_stream().synchronize()", "pass", "storage.gpu-copy-is-complete-when-named"),
-    (HANDLE, "mapping.finish_writes()", "pass", "storage.gpu-memory-reaches-a-spawned-child"),
+    (SENDING, "mapping.finish_writes()", "pass", "storage.gpu-memory-reaches-a-spawned-child"),
     (SHARING, "has_ended(self.owner)", "False", "storage.gpu-ended-owner-is-refused"),
     (DEVICE, "stream.wait_event(ready)", "pass", "staging.gpu-get-follows-the-upload"),
     (

@@ -23,11 +23,15 @@ def _own_tag(pid: int) -> str:
     return str(process_tag(pid))
 
 
+def is_visible(tag: str) -> bool:
+    """Processes of another container cannot be seen from here."""
+    return tag.partition("-")[0] == _pid_namespace()
+
+
 def has_ended(tag: str) -> bool:
-    """Processes of another container cannot be seen from here, so they count as running."""
-    namespace, _, rest = tag.partition("-")
-    pid = rest.partition("-")[0]
-    return namespace == _pid_namespace() and pid.isdecimal() and process_tag(int(pid)) != tag
+    """One that cannot be seen counts as running."""
+    pid = tag.partition("-")[2].partition("-")[0]
+    return is_visible(tag) and pid.isdecimal() and process_tag(int(pid)) != tag
 
 
 def _pid_namespace() -> str:

@@ -67,7 +67,7 @@ def test_random_geometries_with_weights_fixed_or_passed():
 
 
 @pytest.mark.usefixtures("_bands")
-@pytest.mark.parametrize("tile", [2, 4, 6])
+@pytest.mark.parametrize("tile", [2, 4])
 def test_winograd_at_every_remainder(tile, monkeypatch):
     monkeypatch.setattr(tuning, "winograd_tile", lambda output, channels: tile)
     weight, bias = normal(5, 4, 3, 3), normal(5)

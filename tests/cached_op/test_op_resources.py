@@ -24,18 +24,18 @@ def convolution(filters=32, **options):
 
 
 def blas_threads():
-    return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+    return {library.get() for library in blas._libraries()}
 
 
 @pytest.fixture
 def _two_blas_threads():
     """As if by default: set, but with no thread holding threadpoolctl's control."""
-    limits = {library: library.get_num_threads() for library in blas._libraries()}
+    limits = {library: library.get() for library in blas._libraries()}
     for library in limits:
-        blas._set_limit(library, 2)
+        library.set(2)
     yield
     for library, limit in limits.items():
-        blas._set_limit(library, limit)
+        library.set(limit)
 
 
 @pytest.fixture
@@ -83,6 +83,22 @@ def test_blas_limit_lasts_until_the_last_caller_leaves(stop_in_call):
         assert blas_threads() == {1}
         finish_second()
         assert blas_threads() == {2}
+
+
+@pytest.mark.usefixtures("_two_blas_threads")
+@pytest.mark.parametrize("theirs", [1, 3])
+def test_a_limit_that_is_taken_during_a_call_holds_after_it_and_gives_back_the_original(theirs):
+    limits = blas.single_threaded(lambda: (threadpoolctl.threadpool_limits(theirs, "blas"), blas_threads()))
+    assert (limits[1], blas_threads()) == ({1}, {theirs})
+    limits[0].restore_original_limits()
+    assert blas_threads() == {2}
+
+
+@pytest.mark.usefixtures("_two_blas_threads")
+def test_a_limit_that_is_given_back_during_a_call_is_gone_after_it():
+    limits = threadpoolctl.threadpool_limits(1, "blas")
+    assert blas.single_threaded(lambda: (limits.restore_original_limits(), blas_threads()))[1] == {1}
+    assert blas_threads() == {2}
 
 
 @pytest.mark.usefixtures("_two_blas_threads")

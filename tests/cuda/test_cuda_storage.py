@@ -132,3 +132,14 @@ def test_a_full_gpu_is_a_memory_error_once_the_pool_has_given_back_what_it_can(c
 def test_making_a_storage_waits_for_the_current_stream_alone(cupy, counts):
     with tb.SharedStorage.create(1, device="cuda"), tb.SharedStorage.from_array([1.0], device="cuda"):
         assert not counts["device waits"]
+
+
+def negate(array):
+    array *= -1
+    array.device.synchronize()
+
+
+def test_a_view_travels_by_reference(cupy, worker):
+    with tb.SharedStorage.from_array(np.float32([1, 2, 3]), device="cuda") as storage:
+        worker(negate, storage.array[:0:-1])
+        assert storage.array.get().tolist() == [1, -2, -3]

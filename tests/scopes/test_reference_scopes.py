@@ -187,3 +187,31 @@ def test_an_async_generator_cleans_up_inside_its_scope(ending, caplog):
     asyncio.run(main())
     assert seen == ["g/", "", "g/"]
     assert not caplog.records
+
+
+def test_the_scope_of_a_generator_is_over_for_its_consumer_wherever_it_is_closed():
+    def batches():
+        with tb.name_scope("loader"), tb.device_scope("cuda:0"):
+            yield
+
+    with tb.name_scope("outer"):
+        next(generator := batches())
+        with tb.name_scope("inner"):
+            assert tb.current_name_scope() == "outer/loader/inner/"
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(generator.close).result(60)
+            assert (tb.current_name_scope(), tb.current_device()) == ("outer/inner/", None)
+        assert tb.current_name_scope() == "outer/"
+
+
+def test_the_scope_of_an_async_generator_is_over_once_another_task_has_closed_it():
+    async def batches():
+        with tb.name_scope("loader"):
+            yield
+
+    async def consume():
+        await anext(generator := batches())
+        await asyncio.ensure_future(generator.aclose())
+        return tb.current_name_scope()
+
+    assert asyncio.run(consume()) == ""

@@ -1,19 +1,31 @@
 """What touches the memory that a plan runs in. Plans are made with NumPy on the host whatever the device."""
 
+import contextvars
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import tuning
 
+_R = TypeVar("_R")
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
 FLOAT = np.dtype(np.float32)
 ALIGNMENT = 64  # the same in every workspace, so that vector loops round the same way
+
+
+def quietly(function: Callable[..., _R], *args: object) -> _R:
+    """As in MXNet, overflow gives infinity and no warning. NumPy's setting comes back whatever Ctrl-C does."""
+    return contextvars.copy_context().run(_without_warnings, function, args)
+
+
+def _without_warnings(function: Callable[..., _R], args: tuple[object, ...]) -> _R:
+    with np.errstate(all="ignore"):
+        return function(*args)
 
 
 class Binding(NamedTuple):
@@ -44,12 +56,14 @@ class Backend:
         return np.ndarray(shape, FLOAT, memory, offset, strides)
 
     def run(self, binding: Binding, arrays: Sequence[Array]) -> list[Array]:
-        with np.errstate(all="ignore"):  # as in MXNet, overflow gives infinity and no warning
-            for view, array in zip(binding.inputs, arrays, strict=True):
-                view[...] = array
-            for call in binding.calls:
-                call()
+        quietly(self._compute, binding, arrays)
         return list(map(self.read, binding.outputs))
+
+    def _compute(self, binding: Binding, arrays: Sequence[Array]) -> None:
+        for view, array in zip(binding.inputs, arrays, strict=True):
+            view[...] = array
+        for call in binding.calls:
+            call()
 
     def for_reuse(self, binding: Binding) -> Binding:
         """The form of a binding that is quickest to run many times."""

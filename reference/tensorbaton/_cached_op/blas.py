@@ -4,84 +4,142 @@ Callers that each start a pool of BLAS threads fight over the cores, and a produ
 round differently. So the limit holds for a lone caller too: results never depend on who else is calling.
 """
 
+import contextlib
 import functools
 import os
+import queue
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
+_R = TypeVar("_R")
 _PER_THREAD_LAYERS = ("openmp", "intel", "gnu")
+_LOOK_SECONDS = 0.1  # Ctrl-C can lose a wake-up
 
 # Further callers wait: they would only evict each other from the caches. And OpenBLAS has a fixed table of
 # buffers, and ends the process when it is full.
 MAX_CALLERS = min(128, max(4, len(os.sched_getaffinity(0))))
 
-_changed = threading.Condition()  # guards the two below, and each change of a limit
-_callers: set[object] = set()
-_process_limits: dict[Any, int] = {}  # what the last caller to leave puts back
+# Guards the two below, and each change of a limit. A signal handler or finalizer may call an op too.
+_lock = threading.RLock()
+_callers: dict[object, int] = {}  # each with its thread
+_process_limits: dict[str, int] = {}  # by a library's path, what the last caller to leave puts back
+_departures: queue.SimpleQueue[None] = queue.SimpleQueue()
 
 
-@contextmanager
-def single_threaded() -> Iterator[None]:
-    caller = object()
-    thread_limits: dict[Any, int] = {}
+class _Library:
+    """A BLAS. While our limit is on it, other users of threadpoolctl see and set the one that will come back.
+
+    Otherwise one that began during a call would take our 1 for the original, and restore that for good.
+    """
+
+    def __init__(self, controller: Any) -> None:
+        self.path, self.architecture = controller.filepath, getattr(controller, "architecture", None)
+        self.per_thread = getattr(controller, "threading_layer", None) in _PER_THREAD_LAYERS
+        self.get = controller.get_num_threads
+        # The public one of newer versions obeys only the first thread that calls it.
+        self.set = getattr(controller, "_real_set_num_threads", controller.set_num_threads)
+
+
+def _hide_our_limit(kind: Any) -> None:
+    get, put = kind.get_num_threads, kind.set_num_threads
+
+    def get_num_threads(self: Any) -> Any:
+        with _lock:
+            return _process_limits.get(self.filepath) or get(self)
+
+    def set_num_threads(self: Any, num_threads: int) -> None:
+        with _lock:
+            if self.filepath in _process_limits:
+                _process_limits[self.filepath] = num_threads
+            else:
+                put(self, num_threads)
+
+    kind.get_num_threads, kind.set_num_threads = get_num_threads, set_num_threads
+
+
+@functools.cache
+def _libraries() -> list[_Library]:
+    from threadpoolctl import ThreadpoolController
+
+    return list(map(_Library, ThreadpoolController().select(user_api="blas").lib_controllers))
+
+
+@functools.cache
+def _prepare() -> None:
+    for kind in {type(library.get.__self__) for library in _libraries()}:
+        _hide_our_limit(kind)
+
+
+def single_threaded(function: Callable[..., _R], *args: object) -> _R:
+    """Not a context manager, since Ctrl-C can keep the `__exit__` of one from running."""
+    caller, thread_limits = object(), list[tuple[_Library, int]]()
     try:
-        with _changed:
-            _changed.wait_for(lambda: len(_callers) < MAX_CALLERS)
-            _callers.add(caller)
-            for library in _libraries():
-                if (limit := library.get_num_threads() or 1) > 1:
-                    per_thread = getattr(library, "threading_layer", None) in _PER_THREAD_LAYERS
-                    (thread_limits if per_thread else _process_limits)[library] = limit
-                    _set_limit(library, 1)
-        yield
-    finally:
-        with _changed:
-            _callers.discard(caller)
-            _changed.notify()
-            _restore(thread_limits)
-            if not _callers:
-                _restore(_process_limits)
+        while not _enter(caller, thread_limits):
+            with contextlib.suppress(queue.Empty):
+                _departures.get(timeout=_LOOK_SECONDS)
+        result = function(*args)
+        _leave(caller, thread_limits)
+    except BaseException:
+        _leave(caller, thread_limits)
+        raise
+    return result
+
+
+def _enter(caller: object, thread_limits: list[tuple[_Library, int]]) -> bool:
+    with _lock:
+        thread = threading.get_ident()
+        if len(_callers) >= MAX_CALLERS and thread not in _callers.values():
+            return False
+        _callers[caller] = thread
+        _prepare()
+        for library in _libraries():
+            limit = library.get() or 1
+            if library.per_thread:
+                thread_limits.append((library, limit))
+            else:
+                _process_limits.setdefault(library.path, limit)
+            if limit > 1:
+                library.set(1)
+        return True
+
+
+def _leave(caller: object, thread_limits: list[tuple[_Library, int]]) -> None:
+    """Harmless to repeat."""
+    with _lock:
+        _callers.pop(caller, None)
+        for library, limit in thread_limits:
+            library.set(limit)
+        if not _callers:
+            _restore()
+    if _departures.qsize() < MAX_CALLERS:
+        _departures.put(None)
+
+
+def _restore() -> None:
+    for library in _libraries() if _process_limits else ():
+        limit = _process_limits.get(library.path, 1)
+        if limit > 1 and library.get() == 1:  # else someone has set their own, without threadpoolctl
+            library.set(limit)
+    _process_limits.clear()
 
 
 def skips_packing() -> bool:
     """Whether BLAS has kernels that multiply small matrices where they lie."""
-    kernels = {getattr(library, "architecture", None) for library in _libraries()}
+    kernels = {library.architecture for library in _libraries()}
     return bool(kernels) and kernels <= {"SkylakeX", "Cooperlake", "SapphireRapids"}
-
-
-@functools.cache
-def _libraries() -> list[Any]:
-    from threadpoolctl import ThreadpoolController
-
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-def _set_limit(library: Any, limit: int) -> None:
-    library.set_num_threads(limit)
-    # Newer threadpoolctl obeys only the first thread that sets a limit, and another may have to restore it.
-    if hasattr(library, "clear_controlling_thread"):
-        library.clear_controlling_thread()
-
-
-def _restore(limits: dict[Any, int]) -> None:
-    for library, limit in limits.items():
-        if library.get_num_threads() == 1:  # else someone has set their own since
-            _set_limit(library, limit)
-    limits.clear()
 
 
 def _forget_callers() -> None:
     """Their threads do not exist in a forked child."""
-    global _changed
-    _changed = threading.Condition()
+    global _lock
+    _lock = threading.RLock()
     _callers.clear()
-    _restore(_process_limits)
+    _restore()
 
 
 os.register_at_fork(
-    before=lambda: _changed.acquire(),
-    after_in_parent=lambda: _changed.release(),
+    before=lambda: _lock.acquire(),
+    after_in_parent=lambda: _lock.release(),
     after_in_child=_forget_callers,
 )

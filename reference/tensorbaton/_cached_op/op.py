@@ -153,8 +153,7 @@ class CachedOp:
     def _run(self, plan: Plan, arrays: list[Array]) -> list[Array]:
         if not plan.threads_blas:
             return self._execute(plan, arrays)
-        with blas.single_threaded():
-            return self._execute(plan, arrays)
+        return blas.single_threaded(self._execute, plan, arrays)
 
     def _execute(self, plan: Plan, arrays: list[Array]) -> list[Array]:
         memory, binding = self._workspace(plan)

@@ -181,13 +181,26 @@ class Planner:
         for axis in axes:
             if x.shape[axis] > 1:
                 result = self.empty(resized(x.shape, axis, 1), x)
-                self.call(function, x, axis=axis, out=result, keepdims=True)
+                self.reduce_into(function, x, axis, result)
                 x = result
         return x
+
+    def reduce_into(
+        self, function: Callable[..., object], x: Array, axis: int, out: Array, overlapping: bool = False
+    ) -> None:
+        pairwise = self.for_gpu or (abs(x.strides[axis]) == FLOAT.itemsize and not overlapping)
+        if function in (np.sum, np.mean) and x.shape[axis] > tuning.LONGEST_FLOAT32_SUM and not pairwise:
+            self.call(_in_float64, function, x, axis, out)
+        else:
+            self.call(function, x, axis=axis, out=out, keepdims=True)
 
     def mean(self, x: Array, axes: Sequence[int]) -> Array:
         total = self.reduce(np.sum, x, axes)
         return self.apply(np.divide, total, float(x.size // total.size))
+
+
+def _in_float64(function: Callable[..., Any], x: Array, axis: int, out: Array) -> None:
+    out[...] = function(x, axis=axis, dtype=np.float64, keepdims=True)
 
 
 def along(x: Array, axis: int, start: int | None, stop: int | None, step: int | None = None) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from .. import _cuda
 from . import blas, tuning
 from .attributes import Attrs
-from .backend import FLOAT, Array, Shape
+from .backend import FLOAT, Array, Shape, quietly
 from .graph import Graph
 from .kernels import arithmetic, convolution, expect, normalisation
 from .node import VARIABLE, Entry, Node, reachable
@@ -60,7 +60,7 @@ class Program:
         self.inputs = tuple(name for name in self._variables if name not in keys)
         self._input_set = frozenset(self.inputs)
 
-        self._lock = threading.Lock()  # guards planning: every change to the two below
+        self._lock = threading.RLock()  # guards planning: every change to the two below
         self._plans: dict[tuple[Shape, ...], Plan] = {}
         self._prepared: dict[Hashable, Array] = {}
         _programs.add(weakref.ref(self, _programs.discard))
@@ -75,10 +75,14 @@ class Program:
         shapes = tuple([array.shape for array in arrays])
         plan = self._plans.get(shapes)
         if plan is None:
-            with self._lock, blas.single_threaded(), np.errstate(all="ignore"):
-                plan = self._plans[shapes] = self._plans.get(shapes) or self._new_plan(shapes)
-                if len(self._plans) > tuning.PLANS_KEPT:
-                    del self._plans[next(iter(self._plans))]
+            plan = blas.single_threaded(lambda: quietly(self._plan_once, shapes))
+        return plan
+
+    def _plan_once(self, shapes: tuple[Shape, ...]) -> Plan:
+        with self._lock:
+            plan = self._plans[shapes] = self._plans.get(shapes) or self._new_plan(shapes)
+            for oldest in [*self._plans][: -tuning.PLANS_KEPT]:
+                self._plans.pop(oldest, None)
         return plan
 
     def _new_plan(self, shapes: tuple[Shape, ...]) -> Plan:
@@ -121,7 +125,7 @@ class Program:
             if not fit or conv.inputs[1] not in self._constants:
                 continue  # passed on each call, or wrong and for the kernels to report
             scale, shift = normalisation.scale_and_shift(norm.attrs, *vectors[:4])
-            conv.attrs.scale = scale.astype(FLOAT)
+            conv.attrs.scale = constant(scale.astype(FLOAT))
             bias = (index, -1)
             self._constants[bias] = constant((shift + scale * sum(vectors[4:])).astype(FLOAT))
             conv.inputs[2:] = [bias]
@@ -209,7 +213,7 @@ def _unlock_after_fork() -> None:
     """A thread that was planning does not exist in the child. What it had stored is whole."""
     for reference in _programs.copy():
         if program := reference():
-            program._lock = threading.Lock()
+            program._lock = threading.RLock()
 
 
 os.register_at_fork(after_in_child=_unlock_after_fork)

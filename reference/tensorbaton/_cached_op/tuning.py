@@ -20,6 +20,12 @@ UNPACKED_MULTIPLY_ADDS = 10**6
 PANEL_COLUMNS = 64
 MIXED_COLUMNS = 256  # at a time, in Winograd's transforms
 
+# A longer sum is made in float64. NumPy adds pairwise only along a contiguous axis.
+LONGEST_FLOAT32_SUM = 128
+# Winograd's rounding goes with the largest pixel of a tile. An output is computed directly if that pixel has
+# more than this many times the energy of any in its own window.
+WINOGRAD_ENERGY_RATIO = 1024
+
 PLANS_KEPT = 32  # per op and its clones
 # Kept bound under every flag: binding holds the GIL, which stalls the other callers.
 SMALL_WORKSPACE_BYTES = 16 * 1024 * 1024
@@ -27,7 +33,7 @@ GPU_SMALL_WORKSPACE_BYTES = 256 * 1024 * 1024  # there binding takes longer than
 
 
 def winograd_tile(output: tuple[int, ...], channels: int) -> int | None:
-    """The m (2, 4 or 6) of F(m, 3) for a 3x3 convolution with this output, or None to multiply patches.
+    """The m (2 or 4) of F(m, 3) for a 3x3 convolution with this output, or None to multiply patches.
 
     A larger tile saves more arithmetic but has larger weights to stream, which takes many tiles to repay.
     """

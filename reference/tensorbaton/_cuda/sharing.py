@@ -40,6 +40,7 @@ class Block:
 
     def __init__(self, gpu: Gpu, memory: DeviceArray, deed: Deed) -> None:
         self.gpu, self.deed, self._memory = gpu, deed, memory
+        self.address: int = memory.data.ptr
         _blocks[deed.key] = self
 
     @classmethod
@@ -71,7 +72,7 @@ class Block:
     def bytes(self, holder: object = None) -> DeviceArray:
         """The array and its views keep the block alive, or else `holder`, which must do so."""
         cuda = self.gpu.cupy.cuda
-        memory = cuda.UnownedMemory(self._memory.data.ptr, self.deed.nbytes, holder or self, self.gpu.index)
+        memory = cuda.UnownedMemory(self.address, self.deed.nbytes, holder or self, self.gpu.index)
         return self.gpu.cupy.ndarray((self.deed.nbytes,), "uint8", cuda.MemoryPointer(memory, 0))
 
     def keep_while(self, wanted: Callable[[], bool]) -> None:

@@ -6,23 +6,29 @@ exclusive lock has proved that nobody holds the file, and removes it. A holder's
 upgraded, because a forked copy shares it.
 
 A storage on its way to another process may have no holder. It has a ticket instead: a hard link, named
-after the process that vouches for it, which the receiver removes. A file with a ticket keeps its name.
+after the process that vouches for it, which the receiver removes. It lapses when that process has
+ended, or when no process has the pipe that it was sent down. A file with a ticket keeps its name.
 """
 
 import contextlib
 import errno
 import fcntl
+import functools
 import os
 import stat
+import time
 from collections.abc import Iterator
 
-from .._process_tags import has_ended, own_tag
+from .._deadline import Deadline
+from .._process_tags import has_ended, is_visible, own_tag
+from .senders import open_pipes
 
 FOLDER = "/dev/shm"
 # The sticky bit means nothing on a regular file, so it can mark ours without changing their contents.
 _MODE = stat.S_ISVTX | 0o600
 _DEED = stat.S_IXUSR  # also set on a file that holds no elements, but says where on a GPU they are
 _TICKET = ".tensorbaton-ticket."
+_REMOVAL_SECONDS = 1.0  # a removal takes microseconds, unless its process has been stopped
 _LONGEST_NAME = 255
 _OPEN = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
 
@@ -109,7 +115,7 @@ def held(path: str) -> Iterator[tuple[int, os.stat_result]]:
                 if not stat.S_ISREG(status.st_mode):
                     raise ValueError(f"{path!r} is not a regular file")
                 if is_storage(status):
-                    fcntl.flock(descriptor, fcntl.LOCK_SH)
+                    _hold(descriptor, path)
                     status = os.fstat(descriptor)
                 if status.st_nlink:  # else the last holder removed it first, and the name may be new
                     yield descriptor, status
@@ -119,10 +125,22 @@ def held(path: str) -> Iterator[tuple[int, os.stat_result]]:
         raise
 
 
+def _hold(descriptor: int, path: str) -> None:
+    deadline = None
+    while True:
+        try:
+            return fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if (deadline := deadline or Deadline(_REMOVAL_SECONDS)).expired():
+                message = "nobody holds the storage, and a process that was removing it has stopped"
+                raise FileNotFoundError(errno.ENOENT, message, path) from None
+            time.sleep(0.0002)
+
+
 def reap(path: str) -> bool:
     """Remove `path` if it is a storage of ours with no holder and no ticket."""
     try:
-        if not _is_ours(os.lstat(path)):
+        if not _is_ours(status := os.lstat(path)) or status.st_nlink > 1:
             return False
         probe = os.open(path, _OPEN)
     except OSError:
@@ -147,22 +165,26 @@ def sweep() -> list[str]:
     return [name for name in names if reap(f"{FOLDER}/{name}") and not name.startswith(_TICKET)]
 
 
-def issue_ticket(path: str, sponsor: str) -> str:
-    """Keep a held storage until the ticket is removed, or the process tagged `sponsor` has ended."""
-    os.link(path, ticket := _ticket_path(sponsor), follow_symlinks=False)
+def issue_ticket(path: str, sponsor: str, pipe: str) -> str:
+    """Keep a held storage until the ticket is removed or lapses. `pipe` is empty if it is not known."""
+    os.link(path, ticket := _ticket_path(sponsor, pipe), follow_symlinks=False)
     return ticket
 
 
-def _ticket_path(sponsor: str) -> str:
-    return f"{FOLDER}/{_TICKET}{sponsor}.{os.urandom(8).hex()}"
+def _ticket_path(sponsor: str, pipe: str = "") -> str:
+    return f"{FOLDER}/{_TICKET}{sponsor}.{os.urandom(8).hex()}.{pipe}"
 
 
 def drop_tickets(ending: str | None = None) -> None:
-    """Remove the tickets whose sponsor has ended, or is the one that is `ending`."""
+    """Remove the tickets that have lapsed, and those of the sponsor that is `ending`."""
+    pipes = functools.cache(open_pipes)  # after the listing, so that no ticket is newer than this look
     for name in os.listdir(FOLDER):
         if name.startswith(_TICKET):
-            sponsor = name.removeprefix(_TICKET).partition(".")[0]
+            sponsor, _, pipe, *_ = *name.removeprefix(_TICKET).split("."), "", ""
             with contextlib.suppress(FileNotFoundError):
-                ours = os.lstat(f"{FOLDER}/{name}").st_uid == os.geteuid()
-                if ours and (sponsor == ending or has_ended(sponsor)):
+                if os.lstat(f"{FOLDER}/{name}").st_uid == os.geteuid() and (
+                    sponsor == ending
+                    or has_ended(sponsor)
+                    or (pipe and is_visible(sponsor) and pipe not in pipes())
+                ):
                     os.unlink(f"{FOLDER}/{name}")

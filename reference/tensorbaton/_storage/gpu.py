@@ -68,6 +68,14 @@ class GpuMapping(Mapping):
         self._block = self._block or Block.open(gpu, self.deed, self._label)
         return gpu.view(self._block.bytes(self), offset, shape, dtype, strides)
 
+    @property
+    def start(self) -> int:
+        assert self._block
+        return self._block.address
+
+    def has_device_address(self, address: int) -> bool:
+        return self._block is not None and 0 <= address - self._block.address < self.nbytes
+
     def finish_writes(self) -> None:
         if self._block and self._block.gpu.process == os.getpid():
             finish_all_streams(self._block.gpu)

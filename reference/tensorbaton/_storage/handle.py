@@ -17,12 +17,13 @@ from .. import _cuda
 from .._cuda.sharing import release_unwanted
 from .._device import CPU, Device, as_device
 from .._errors import Closed
-from . import folder, process
+from . import folder, process, senders
 from .gpu import GpuMapping, require_gpu_dtype
 from .layout import Shape, bytes_of, checked_dtype, checked_shape, checked_view
 from .mappings import Mapping, ask_for_huge_pages, room_for
+from .sending import Reference, register_arrays
 
-# Closed handles that a multiprocessing queue may still have to send.
+# Closed handles that a queue, pool or executor may still have to send.
 _lingering: "weakref.WeakValueDictionary[int, SharedStorage]" = weakref.WeakValueDictionary()
 
 
@@ -42,6 +43,7 @@ class SharedStorage:
         self._mapping: Mapping | None = mapping
         self._array: NDArray[Any] | None = None
         self._on_gpu: GpuMapping | None = None  # until closed
+        register_arrays(np.ndarray)
         if isinstance(mapping, GpuMapping):
             require_gpu_dtype(dtype)
             self.device, self._on_gpu = mapping.device, mapping
@@ -165,6 +167,7 @@ class SharedStorage:
             mapping.require_usable()
             if self._array is None:
                 self._array = mapping.array(self.shape, self.dtype)
+                register_arrays(self._array.__class__)
         if (array := self._array) is None:
             raise Closed(f"shared storage {self.path!r} is closed")
         return array
@@ -199,7 +202,7 @@ class SharedStorage:
         if self._on_gpu:
             self._on_gpu.finish_writes()
         self._array = self._on_gpu = None
-        if not process.queues_have_sent_all():
+        if not senders.have_sent_all():
             _lingering[id(self)] = self
             return
         self._mapping = None
@@ -261,49 +264,20 @@ def _fill(descriptor: int, path: str, nbytes: int, source: NDArray[Any] | None) 
 
 def _send(storage: SharedStorage) -> tuple[Any, ...]:
     if (mapping := storage._mapping) is None:
-        raise Closed(
-            f"shared storage {storage.path!r} was closed before it was sent; a pool sends a task's "
-            "arguments later, so keep them open until its result is there"
-        )
+        raise Closed(f"shared storage {storage.path!r} was closed before it was sent")
     if not mapping.shared:
         raise TypeError(f"the copy-on-write mapping of {storage.path!r} is private; send `.array.copy()`")
-    _require_same_file(os.lstat(mapping.path), mapping.status, mapping.path)
-    if isinstance(mapping, GpuMapping):
-        mapping.finish_writes()
-    ticket = folder.issue_ticket(mapping.path, process.sponsor()) if mapping.holds else None
-    file = (storage.name, mapping.path, mapping.status, ticket)
-    return _receive, (type(storage), *file, storage.dtype, storage.shape)
+    return _receive, (type(storage), Reference.to(mapping), storage.name, storage.dtype, storage.shape)
 
 
 def _receive(
     cls: type[SharedStorage],
+    reference: Reference,
     name: str | None,
-    path: str,
-    sent: os.stat_result,
-    ticket: str | None,
     dtype: np.dtype[Any],
     shape: tuple[int, ...],
 ) -> SharedStorage:
-    nbytes = math.prod(shape) * dtype.itemsize
-    # A message that is read a second time has no ticket any more, and relies on the first reader's hold.
-    with folder.held(path) as (descriptor, status):
-        _require_same_file(status, sent, path)
-        if ticket is not None:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(ticket)
-        if name is not None and folder.is_deed(status):
-            return cls(GpuMapping(descriptor, path), name, dtype, shape)
-        if status.st_size < nbytes:
-            raise ValueError(
-                f"{path!r} has been cut from {nbytes} bytes to {status.st_size} since it was sent"
-            )
-        mapping = Mapping(descriptor, path, nbytes, holds=ticket is not None)
-    return cls(mapping, name, dtype, shape)
-
-
-def _require_same_file(found: os.stat_result, expected: os.stat_result, path: str) -> None:
-    if not os.path.samestat(found, expected):
-        raise FileNotFoundError(errno.ENOENT, "the storage was removed, and another file has its name", path)
+    return cls(reference.open(), name, dtype, shape)
 
 
 ForkingPickler.register(SharedStorage, _send)

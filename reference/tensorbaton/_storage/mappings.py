@@ -8,10 +8,11 @@ import ctypes
 import errno
 import mmap
 import os
+import threading
 import weakref
 from collections.abc import Iterator
 
-from . import folder
+from . import folder, senders
 
 _MAP_FIXED = 0x10
 _MADV_COLLAPSE = 25
@@ -48,6 +49,14 @@ class Mapping:
         }
         _live[id(self)] = self
 
+    @property
+    def start(self) -> int:
+        """The address of the first element."""
+        return self._address
+
+    def has_device_address(self, address: int) -> bool:
+        return False
+
     def _map(self, descriptor: int, address: int | None, flags: int) -> int:
         protection = mmap.PROT_READ | mmap.PROT_WRITE
         mapped: int = _libc.mmap(address, self._length, protection, flags, descriptor, 0)
@@ -59,7 +68,8 @@ class Mapping:
     def __del__(self) -> None:
         if self._unmap_when_dropped:
             _libc.munmap(self._address, self._length)
-            if self.holds:
+            if self.holds and not folder.reap(self.path) and threading.active_count() > 1:
+                senders.wait_for_subprocesses_to_start()
                 folder.reap(self.path)
 
     def let_go(self) -> None:
@@ -92,10 +102,13 @@ def ask_for_huge_pages(descriptor: int, path: str, start: int, end: int) -> None
         _libc.madvise(mapping._address + start, end - start, _MADV_COLLAPSE)
 
 
+def live() -> list[Mapping]:
+    return [mapping for reference in _live.valuerefs() if (mapping := reference()) is not None]
+
+
 def let_go_of_all() -> None:
-    for reference in _live.valuerefs():
-        if (mapping := reference()) is not None:
-            mapping.let_go()
+    for mapping in live():
+        mapping.let_go()
 
 
 @contextlib.contextmanager

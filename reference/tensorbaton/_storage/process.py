@@ -6,19 +6,15 @@ import os
 import sys
 import threading
 import time
-import weakref
 from typing import Any
 
-from .._deadline import Deadline
 from .._process_tags import has_ended, own_tag, process_tag
 from . import folder, mappings
 
 _SWEEP_EVERY = 60.0
-_FEEDER_PATIENCE = 0.1
 _AFTER_QUEUES_AND_CHILDREN = -1000
 
 _swept_at: float | None = None
-_stalled_feeders: "weakref.WeakSet[threading.Thread]" = weakref.WeakSet()
 
 
 def sweep_if_due() -> None:
@@ -39,29 +35,6 @@ def sponsor() -> str:
         tag = process_tag(parent.pid) if parent and parent.pid else None
         tag = inherited[__name__] = tag or own_tag()
     return tag
-
-
-def queues_have_sent_all() -> bool:
-    """Give the threads of multiprocessing queues a moment to finish, and say whether they did.
-
-    `Queue.put` returns before such a thread pickles the item, so a storage that is closed straight after it
-    has not left yet. A thread that is stuck on a full pipe is waited for only once.
-    """
-    for thread in threading.enumerate():
-        if thread.name == "QueueFeederThread":
-            deadline = Deadline(0 if thread in _stalled_feeders else _FEEDER_PATIENCE)
-            while _is_feeding(thread):
-                if deadline.expired():
-                    _stalled_feeders.add(thread)
-                    return False
-                time.sleep(0.0001)
-            _stalled_feeders.discard(thread)
-    return True
-
-
-def _is_feeding(thread: threading.Thread) -> bool:
-    arguments = getattr(thread, "_args", None)  # (pending items, the condition it waits on when idle, ...)
-    return bool(arguments and (arguments[0] or not arguments[1]._waiters))
 
 
 def _leave() -> None:

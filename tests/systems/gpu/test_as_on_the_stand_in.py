@@ -11,6 +11,7 @@ from test_cuda_segments import (
     test_a_storing_block_has_finished_before_it_is_pushed,
     test_weights_lists_and_short_floats_give_the_bits_that_the_cpu_does,
 )
+from test_cuda_storage import test_a_view_travels_by_reference, test_the_name_appears_after_the_zeros, worker
 from test_gpu_cached_op import test_a_chain_longer_than_one_kernel_holds_is_split
 from test_gpu_operators import (
     test_depthwise_convolution_with_its_batch_norm,

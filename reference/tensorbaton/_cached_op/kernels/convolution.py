@@ -44,7 +44,8 @@ def convolution(plan: Planner, a: Attrs, x: Array, weight: Array, bias: Array | 
     if tile:
         tag = f"F({tile}, 3)"
         filters = products.panels_of(plan, tag, lambda w: winograd.transform(_by_tap(a, w), tile), weight)
-        winograd.convolve(plan, image, filters, bias, a.pad, out)
+        padded = winograd.convolve(plan, image, filters, bias, a.pad, out)
+        plan.call(winograd.mend, padded, tile, weight, a.scale, bias, out)
     elif a.num_group == 1 and max(a.kernel) == 1 and max(a.pad) == 0:
         _pointwise(plan, a, image, weight, bias, out)
     elif 1 < a.num_group == channels == a.num_filter:

@@ -1,7 +1,9 @@
 """Pooling, one axis at a time: a k x k window takes 2k passes, and no padded copy."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from .. import tuning
 from ..attributes import Attrs
 from ..backend import FLOAT, Array
 from ..planner import Planner, along, constant, resized
@@ -66,6 +68,12 @@ def slide(
 ) -> Array:
     """Fill `out` with `combine` over each window along `axis`; an empty window gives `nothing`."""
     length, windows = x.shape[axis], out.shape[axis]
+    if combine is np.add and min(kernel, length) > tuning.LONGEST_FLOAT32_SUM:
+        after = max(0, (windows - 1) * stride + kernel - pad - length)
+        padded = plan.padded(x, [(pad, after) if each == axis else (0, 0) for each in range(x.ndim)])
+        each_window = along(sliding_window_view(padded, kernel, axis=axis), axis, 0, windows * stride, stride)
+        plan.reduce_into(np.sum, each_window, x.ndim, out[..., None], overlapping=True)
+        return out
     whole, partial = [], []  # per position in the kernel: inside the image for every window, or for some
     for shift in range(max(-pad, -(windows - 1) * stride), min(kernel - pad, length)):
         first, end = max(0, -(shift // stride)), min(windows, (length - 1 - shift) // stride + 1)
@@ -91,7 +99,7 @@ def adaptive_average(plan: Planner, a: Attrs, x: Array) -> Array:
             out = plan.empty(resized(x.shape, axis, bins), x)
             for index in range(bins):
                 source = along(x, axis, index * length // bins, -(-(index + 1) * length // bins))
-                plan.call(np.mean, source, axis=axis, out=along(out, axis, index, index + 1), keepdims=True)
+                plan.reduce_into(np.mean, source, axis, along(out, axis, index, index + 1))
             x = out
     return x
 

@@ -19,7 +19,7 @@ from .bands import bands
 from .products import mix_rows, multiply
 
 # Where the polynomials are evaluated, besides infinity. 1/2 with -2 rounds less than the usual 2 with -2.
-_POINTS = {2: (1, -1, 0), 4: (1, -1, 0, 0.5, -2), 6: (1, -1, 0, 0.5, -0.5, 2, -2)}
+_POINTS = {2: (1, -1, 0), 4: (1, -1, 0, 0.5, -2)}
 
 
 class _Transforms(NamedTuple):
@@ -51,8 +51,13 @@ def transform(taps: Array, tile: int) -> Array:
     return flat.reshape(-1, *taps.shape[1:])
 
 
-def convolve(plan: Planner, image: Array, filters: Array, bias: Array | None, pad: Shape, out: Array) -> None:
-    """`image` and `out` are (batch, height, width, channels); `filters` are `transform`'s, in panels."""
+def convolve(
+    plan: Planner, image: Array, filters: Array, bias: Array | None, pad: Shape, out: Array
+) -> Array:
+    """`image` and `out` are (batch, height, width, channels); `filters` are `transform`'s, in panels.
+
+    Returns the padded image, for `mend`.
+    """
     points, _, channels, _ = filters.shape
     side = math.isqrt(points)
     tile = side - 2
@@ -77,6 +82,35 @@ def convolve(plan: Planner, image: Array, filters: Array, bias: Array | None, pa
             for across, tiles_across in _whole_then_partial(target.shape[2], tile):
                 source = tiles[:, *tiles_down, *tiles_across]
                 plan.copy(target[:, down, across].reshape(source.shape), source)
+    return padded
+
+
+def mend(
+    padded: Array, tile: int, weight: Array, scale: Array | None, bias: Array | None, out: Array
+) -> None:
+    """Compute directly each output that a pixel of its tile, outside its own window, may have spoilt."""
+    energy = np.einsum("nhwc,nhwc->nhw", padded, padded)
+    _, height, width, channels = out.shape[:3] + padded.shape[-1:]
+    # Every window holds one of these, so ordinary data needs no closer look.
+    largest = energy.max()
+    if largest / tuning.WINOGRAD_ENERGY_RATIO <= energy[:, 1 : height + 1, 1 : width + 1].min() < np.inf:
+        return
+    in_window = _sliding_max(energy, 3, 1)[:, :height, :width]
+    in_tile = _sliding_max(energy, tile + 2, tile).repeat(tile, 1).repeat(tile, 2)[:, :height, :width]
+    spoilt = np.nonzero(~(in_tile / tuning.WINOGRAD_ENERGY_RATIO <= in_window) | (in_tile == np.inf))
+    windows, matrix = sliding_window_view(padded, (3, 3), axis=(1, 2)), weight.reshape(len(weight), -1).T
+    for start in range(0, len(spoilt[0]), tuning.PATCH_BAND_ROWS):
+        band = tuple(axis[start : start + tuning.PATCH_BAND_ROWS] for axis in spoilt)
+        values = windows[band].reshape(-1, 9 * channels) @ matrix
+        out[band] = (values if scale is None else values * scale) + (0 if bias is None else bias)
+
+
+def _sliding_max(images: Array, side: int, stride: int) -> Array:
+    for _ in range(2):
+        room = images.shape[1] - side + 1
+        rows = [images[:, start : start + room : stride] for start in range(side)]
+        images = functools.reduce(np.maximum, rows).swapaxes(1, 2)
+    return images
 
 
 def _whole_then_partial(length: int, tile: int) -> Iterator[tuple[slice, tuple[slice, slice]]]:
