@@ -19,9 +19,11 @@ def compare(graph, values, passed=("input0",)):
         wanted = tb.CachedOp(graph, params)(**inputs)
     except ValueError:
         return False
-    for got, want in zip(tb.CachedOp(graph, params, device="cuda")(**inputs), wanted, strict=True):
+    op = tb.CachedOp(graph, params, static_shape=True, device="cuda")
+    for got, replayed, want in zip(op(**inputs), op(**inputs), wanted, strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
         np.testing.assert_allclose(got.get(), want, rtol=1e-4, atol=1e-4)
+        np.testing.assert_array_equal(replayed.get(), got.get())
     return True
 
 
@@ -54,7 +56,7 @@ def test_each_expression_agrees_with_numpy_on_special_values(cupy):
         int at = threadIdx.x; if (at >= 81) return;
         float a = values[at / 9], b = values[at % 9]; {" ".join(lines)} }}"""
     out = gpu.empty((len(ufuncs), 9, 9), np.float32)
-    gpu.kernel(source, "table", 81)((cupy.asarray(special), out))
+    cupy.RawKernel(source, "table")((1,), (81,), (cupy.asarray(special), out))
     operands = np.meshgrid(special, special, indexing="ij")
     for ufunc, got in zip(ufuncs, out.get(), strict=True):
         with np.errstate(all="ignore"):

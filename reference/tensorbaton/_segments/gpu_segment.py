@@ -4,49 +4,25 @@ Work goes on the caller's current stream, and has finished before a message can 
 """
 
 import atexit
-import os
 import sys
 import time
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from collections.abc import Callable
+from typing import Any
 
 from .. import _cuda
 from .._cuda.sharing import finish_all_streams, release_unwanted
 from .._deadline import Deadline
-from .._process_tags import process_tag
+from .._process_tags import own_tag
+from .arithmetic import Sum
 from .board import LATEST, LEFT, Board
 from .edges import Edges
+from .gpu_arithmetic import queue_sum
 from .gpu_memory import GpuBuffers
 from .peers import nap, timed_out
 from .plan import Plan
-from .segment import Segment
+from .segment import Segment, places, shares
 
-if TYPE_CHECKING:
-    from .group import Group
-
-_MOST_INPUTS = 16  # of one launch
-_INPUTS = np.dtype([("at", np.uintp, _MOST_INPUTS)])
 _POLL_SECONDS = 0.001
-
-
-def combine_source(dtype: np.dtype[Any]) -> str:
-    number = "float" if dtype == np.float32 else "double"
-    return f"""
-struct Inputs {{ const {number}* at[{_MOST_INPUTS}]; }};
-
-extern "C" __global__ void combine(
-    Inputs inputs, int count, {number} divisor, {number}* out, long long step, long long size
-) {{
-    long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= size) return;
-    {number} sum = inputs.at[0][i];
-    #pragma unroll
-    for (int k = 1; k < {_MOST_INPUTS}; k++)
-        if (k < count) sum += inputs.at[k][i];
-    out[i * step] = sum / divisor;
-}}
-"""
 
 
 class _SenderEnded(Exception):
@@ -54,73 +30,62 @@ class _SenderEnded(Exception):
 
 
 class GpuSegment(Segment):
-    def __init__(self, group: "Group", name: str, plan: Plan, edges: Edges) -> None:
-        super().__init__(group, name, plan, edges)
+    def __init__(self, name: str, plan: Plan, edges: Edges, on_leaving: Callable[[], object]) -> None:
+        super().__init__(name, plan, edges, on_leaving)
         self._gpu = _cuda.gpu(plan.device, edges.label)
-        self._source = combine_source(plan.dtype)
-        self._copy, self._combine, self._empty = self._copy_in, self._combine_on_gpu, self._gpu.empty
-        self._readers = _Readers(edges, group.timeout)
+        self._readers = _Readers(edges)
 
-    def _as_array(self, value: Any) -> Any:
-        array = _cuda.as_array(value, self._edges.label)
-        return array if _cuda.on_gpu(array) else np.asarray(array)
-
-    def _copy_in(self, source: Any, target: Any, weight: float) -> None:
+    def _copy_in(self, sources: list[Any], buffer: Any) -> None:
         with self._gpu.current():
-            self._gpu.write(target, source)
-            if weight != 1.0:
-                target *= target.dtype.type(weight)
+            for source, place in places(sources, buffer):
+                self._gpu.write(place, source)
             self._gpu.current_stream().synchronize()
 
     def _seal(self, buffer: Any) -> None:
         finish_all_streams(self._gpu)  # the block may have used any of them
 
-    def _flat(self, out: Any) -> Any:
-        out = _cuda.as_array(out, self._edges.label)
-        if _cuda.on_gpu(out) and not self._gpu.holds(out):
-            raise ValueError(f"out is on cuda:{out.device.id}, so {self._edges.label} cannot write to it")
-        return super()._flat(out)
+    def _empty(self, count: int) -> Any:
+        return self._gpu.empty(count, self._plan.dtype)
 
-    def _combine_on_gpu(self, inputs: list[Any], divisor: int, out: Any) -> None:
-        gpu = self._gpu
-        result = out if gpu.holds(out) else gpu.empty(len(out), out.dtype)
+    def _combine(self, terms: Sum, targets: list[Any]) -> None:
+        gpu, plan, downloads = self._gpu, self._plan, []
         with gpu.current():
-            if len(inputs) > _MOST_INPUTS:
-                total = gpu.empty(len(out), out.dtype)
-                while len(inputs) > _MOST_INPUTS:
-                    self._launch(inputs[:_MOST_INPUTS], 1, total)
-                    inputs = [total, *inputs[_MOST_INPUTS:]]
-            self._launch(inputs, divisor, result)
+            for part, target in shares(terms, targets):
+                if not gpu.holds(result := target):
+                    downloads.append((target, result := gpu.empty(len(target), target.dtype)))
+                queue_sum(gpu, part, result, plan.dtype, plan.sum_dtype)
             gpu.current_stream().synchronize()
+            self._edges.peers.listen()
             if self._drop_lost_messages():
                 raise _SenderEnded
-            if result is not out:
-                out[...] = result.get()
-
-    def _launch(self, inputs: list[Any], divisor: int, out: Any) -> None:
-        table = np.zeros(1, _INPUTS)
-        table["at"][0, : len(inputs)] = [each.data.ptr for each in inputs]
-        step, size = np.int64(out.strides[0] // out.itemsize), np.int64(len(out))
-        launch = self._gpu.kernel(self._source, "combine", len(out))
-        launch((table, np.int32(len(inputs)), out.dtype.type(divisor), out, step, size))
+            for target, result in downloads:
+                target[...] = result.get()
 
     def _drop_lost_messages(self) -> bool:
         """Count as used what a rank pushed before its process ended. Whether there was any."""
         own = self._edges.own
         unread = [sender for sender in self._edges.senders if sender.words[LATEST] > own.used[sender.rank]]
-        lost = [sender for sender in unread if sender.buffers.deed and sender.buffers.deed.is_void()]
+        lost = [sender for sender in unread if self._has_ended(sender)]
         for sender in lost:
             own.release(sender, sender.words[LATEST])
         return bool(lost)
+
+    def _has_ended(self, sender: Board) -> bool:
+        """The group's sockets tell of a death. Only a rank that has left the group needs a look at /proc."""
+        peers, deed = self._edges.peers, sender.buffers.deed
+        return deed is not None and (
+            sender.rank in peers.died or (sender.rank in peers.left and deed.is_void())
+        )
 
     def _silent(self) -> list[Board]:
         self._drop_lost_messages()
         return super()._silent()
 
-    def reduce(self, out: Any = None, *, timeout: float | None = None) -> tuple[int, int, Any]:
+    def _reduce(self, out: Any, targets: list[Any] | None, timeout: float | None) -> tuple[int, int, Any]:
         while True:
             try:
-                return super().reduce(out, timeout=timeout)
+                self._edges.peers.listen()
+                return super()._reduce(out, targets, timeout)
             except _SenderEnded:
                 continue
 
@@ -128,7 +93,7 @@ class GpuSegment(Segment):
         was_open = self._edges.is_open()
         super().close(timeout=timeout)
         if was_open:  # all are leaving, so the memory can be freed before this returns
-            self._readers.wait(Deadline(self._group.timeout if timeout is None else timeout), to_leave=True)
+            self._readers.wait(Deadline(self._edges.timeout if timeout is None else timeout), to_leave=True)
 
     def _leave(self) -> None:
         if self._edges.is_open():
@@ -147,8 +112,8 @@ class GpuSegment(Segment):
 class _Readers:
     """The ranks on this host that may have this rank's memory open. It is kept for them, and outlives the segment."""
 
-    def __init__(self, edges: Edges, timeout: float | None) -> None:
-        self._label, self._timeout = edges.label, timeout
+    def __init__(self, edges: Edges) -> None:
+        self._label, self._timeout = edges.label, edges.timeout
         self._rank, self._words = edges.own.rank, edges.own.words
         self._readers = [
             (board.rank, board.words, board.used, deed)
@@ -177,7 +142,7 @@ class _Readers:
 
     def wait_at_exit(self) -> None:
         """For a program that ends well without closing its group."""
-        if self._owner == process_tag(os.getpid()) and not hasattr(sys, "last_value"):
+        if self._owner == own_tag() and not hasattr(sys, "last_value"):
             self._words[LEFT] = 1
             # A rank in this process will read no more.
             self._readers = [reader for reader in self._readers if reader[-1].owner != self._owner]

@@ -46,7 +46,7 @@ class GpuMapping(Mapping):
                 block.bytes().fill(0)
             else:
                 gpu.write(gpu.view(block.bytes(), 0, source.shape, source.dtype), source)
-        finish_all_streams(gpu)
+            gpu.current_stream().synchronize()
         os.pwrite(descriptor, json.dumps(block.deed).encode(), 0)
         folder.mark_as_deed(descriptor)
         mapping = cls(descriptor, path)
@@ -67,6 +67,14 @@ class GpuMapping(Mapping):
         gpu = self.require_usable()
         self._block = self._block or Block.open(gpu, self.deed, self._label)
         return gpu.view(self._block.bytes(self), offset, shape, dtype, strides)
+
+    @property
+    def start(self) -> int:
+        assert self._block
+        return self._block.address
+
+    def has_device_address(self, address: int) -> bool:
+        return self._block is not None and 0 <= address - self._block.address < self.nbytes
 
     def finish_writes(self) -> None:
         if self._block and self._block.gpu.process == os.getpid():

@@ -6,19 +6,15 @@ import os
 import sys
 import threading
 import time
-import weakref
 from typing import Any
 
-from .._deadline import Deadline
-from .._process_tags import has_ended, process_tag
+from .._process_tags import has_ended, own_tag, process_tag
 from . import folder, mappings
 
 _SWEEP_EVERY = 60.0
-_FEEDER_PATIENCE = 0.1
 _AFTER_QUEUES_AND_CHILDREN = -1000
 
 _swept_at: float | None = None
-_stalled_feeders: "weakref.WeakSet[threading.Thread]" = weakref.WeakSet()
 
 
 def sweep_if_due() -> None:
@@ -37,31 +33,8 @@ def sponsor() -> str:
     if tag is None or has_ended(tag):
         parent = multiprocessing.parent_process()
         tag = process_tag(parent.pid) if parent and parent.pid else None
-        tag = inherited[__name__] = tag or str(process_tag(os.getpid()))
+        tag = inherited[__name__] = tag or own_tag()
     return tag
-
-
-def queues_have_sent_all() -> bool:
-    """Give the threads of multiprocessing queues a moment to finish, and say whether they did.
-
-    `Queue.put` returns before such a thread pickles the item, so a storage that is closed straight after it
-    has not left yet. A thread that is stuck on a full pipe is waited for only once.
-    """
-    for thread in threading.enumerate():
-        if thread.name == "QueueFeederThread":
-            deadline = Deadline(0 if thread in _stalled_feeders else _FEEDER_PATIENCE)
-            while _is_feeding(thread):
-                if deadline.expired():
-                    _stalled_feeders.add(thread)
-                    return False
-                time.sleep(0.0001)
-            _stalled_feeders.discard(thread)
-    return True
-
-
-def _is_feeding(thread: threading.Thread) -> bool:
-    arguments = getattr(thread, "_args", None)  # (pending items, the condition it waits on when idle, ...)
-    return bool(arguments and (arguments[0] or not arguments[1]._waiters))
 
 
 def _leave() -> None:
@@ -74,7 +47,7 @@ def _leave() -> None:
     mappings.let_go_of_all()
     may_have_left_some = _swept_at is not None or _multiprocessing_util() is not None
     if may_have_left_some and multiprocessing.parent_process() is None and os.access(folder.FOLDER, os.R_OK):
-        folder.drop_tickets(ending=process_tag(os.getpid()))
+        folder.drop_tickets(ending=own_tag())
         folder.sweep()
 
 

@@ -1,6 +1,8 @@
 """Binds a plan to device memory and runs it. Each call has a stream to itself, and ends when that does."""
 
 import functools
+import itertools
+import struct
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,13 +10,21 @@ from typing import Any
 import numpy as np
 
 from ... import _cuda
+from ..._cuda.launches import MOST_SCRATCH_BYTES, Kernel, Product, own_stream
 from ..._device import Device
-from ..backend import FLOAT, Array, Backend, Shape
-from ..plan import Binding
+from .. import tuning
+from ..backend import FLOAT, Array, Backend, Binding, Shape
 from .fusion import Fused
 
 
+def _scratch_bytes(binding: Binding) -> int:
+    """It depends on the plan alone, so that no flag changes a result."""
+    return min(MOST_SCRATCH_BYTES, 4 * binding.plan.nbytes + 2**16) if binding.plan.multiplies else 0
+
+
 class GpuBackend(Backend):
+    small_workspace_bytes = tuning.GPU_SMALL_WORKSPACE_BYTES
+
     def __init__(self, device: Device, owner: str) -> None:
         self._device, self._owner = device, owner
         # By the identity of the host array, for as long as that lives. Each change is one atomic call.
@@ -25,12 +35,14 @@ class GpuBackend(Backend):
         """Not asked for earlier, since naming a device needs no hardware."""
         return _cuda.gpu(self._device, self._owner)
 
-    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Callable[[], object]:
+    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
         if isinstance(function, Fused):
-            launch = self._gpu.kernel(function.source, "fused", function.threads)
-            return functools.partial(launch, (function.sizes, *args))
+            addresses = struct.pack(f"{len(args)}P", *[array.data.ptr for array in args])
+            return Kernel.of(
+                self._gpu, function.source, "fused", function.threads, function.sizes + addresses
+            )
         if function is np.matmul:
-            return _cuda.product(self._gpu, *args, **keywords)
+            return Product.of(*args, **keywords)
         if "keepdims" in keywords:  # CuPy's reductions may ignore the strides of `out`
             out = keywords.pop("out")
             return lambda: np.copyto(out, function(*args, **keywords))
@@ -43,7 +55,7 @@ class GpuBackend(Backend):
         memory = self._uploaded.get(id(whole))
         if memory is None:
             memory = self.allocate(whole.nbytes)
-            with self._gpu.own_stream():
+            with own_stream(self._gpu):
                 memory.set(whole.ravel("K").view(np.uint8))
             memory = self._uploaded.setdefault(id(whole), memory)
             weakref.finalize(whole, self._uploaded.pop, id(whole), None).atexit = False
@@ -59,15 +71,36 @@ class GpuBackend(Backend):
     def run(self, binding: Binding, arrays: Sequence[Any]) -> list[_cuda.DeviceArray]:
         gpu = self._gpu
         outputs = [gpu.empty(view.shape, FLOAT) for view in binding.outputs]
-        with gpu.own_stream(), np.errstate(all="ignore"):
+        with own_stream(gpu) as launcher, np.errstate(all="ignore"):
             for view, array in zip(binding.inputs, arrays, strict=True):
                 gpu.write(view, array)
+            if nbytes := _scratch_bytes(binding):
+                launcher.use_scratch(launcher.scratch, nbytes)
             for call in binding.calls:
-                call()
+                launcher.queue(call)
             for output, view in zip(outputs, binding.outputs, strict=True):
                 gpu.write(output, view)
         gpu.release_finished()
         return outputs
+
+    def for_reuse(self, binding: Binding) -> Binding:
+        """Each run of kernels and products becomes one graph. CuPy's own calls allocate, so they stay outside."""
+        calls: list[Any] = []
+        with own_stream(self._gpu) as launcher:
+            # Not the launcher's, which may be busy while the graph is replayed on another stream.
+            scratch = self.allocate(nbytes := _scratch_bytes(binding))
+            if nbytes:
+                launcher.use_scratch(scratch, nbytes)
+            for recordable, run in itertools.groupby(
+                binding.calls, lambda c: isinstance(c, Kernel | Product)
+            ):
+                launches: list[Any] = list(run)
+                if recordable and len(launches) > 1:
+                    if (graph := launcher.record(launches, scratch)) is None:
+                        return binding  # the next call tries again
+                    launches = [graph]
+                calls += launches
+        return binding._replace(calls=calls, reused=True)
 
     def deferred(
         self, run: Callable[[list[Array]], list[Array]], arrays: list[Any]
@@ -75,7 +108,7 @@ class GpuBackend(Backend):
         gpu, stream, copies = self._gpu, self._gpu.current_stream(), list(map(_cuda.snapshot, arrays))
 
         def on_callers_stream() -> list[Array]:
-            with gpu.current(), stream:  # so that the outputs come from that stream's pool
+            with gpu.using(stream):  # so that the outputs come from that stream's pool
                 return run(copies)
 
         return on_callers_stream
