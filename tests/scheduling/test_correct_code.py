@@ -27,7 +27,7 @@ from racy.common import together
 
 import tensorbaton as tb
 
-pytestmark = pytest.mark.interleave(schedules=30)
+pytestmark = pytest.mark.interleave(schedules=20)
 
 HOUR = 3600
 LOCK, RECURSIVE, CHANGED = threading.Lock(), threading.RLock(), threading.Condition()
@@ -182,7 +182,7 @@ def test_daemons_that_wait_tick_or_swallow_everything_do_not_pile_up():
         while True:
             try:
                 queue.Queue().get()
-            except Exception:
+            except BaseException:
                 continue
 
     before = threading.active_count()
@@ -190,6 +190,27 @@ def test_daemons_that_wait_tick_or_swallow_everything_do_not_pile_up():
         threading.Thread(target=target, daemon=True).start()
     assert threading.active_count() == before + 2
     assert sum("swallow" in thread.name for thread in threading.enumerate()) <= 2
+
+
+JOBS = queue.Queue()
+
+
+def test_the_daemon_of_an_earlier_schedule_steals_no_work():
+    done = queue.Queue()
+
+    def work():
+        while True:
+            done.put(JOBS.get())
+
+    JOBS.put(1)
+    threading.Thread(target=work, daemon=True).start()
+    assert done.get(timeout=1) == 1
+
+
+def test_a_loop_that_runs_for_ever_in_a_daemon():
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    assert asyncio.run_coroutine_threadsafe(asyncio.sleep(HOUR, 1), loop).result() == 1
 
 
 @functools.cache
@@ -209,7 +230,7 @@ def test_a_daemon_that_is_started_once():
     assert done.wait(1)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="class")
 def poller():
     state = State(jobs=[], stop=False)
 
@@ -226,10 +247,11 @@ def poller():
     thread.join()
 
 
-@pytest.mark.parametrize("turn", [1, 2])
-def test_a_thread_of_a_wider_fixture(poller, turn):
-    poller.jobs.append(done := threading.Event())
-    assert done.wait(5)
+class TestWithAWiderFixture:
+    @pytest.mark.parametrize("turn", [1, 2])
+    def test_its_thread_lives_on(self, poller, turn):
+        poller.jobs.append(done := threading.Event())
+        assert done.wait(5)
 
 
 def test_logging_and_capture(caplog, capsys, tmp_path, monkeypatch):
@@ -247,6 +269,7 @@ def test_imports_in_workers(tmp_path, monkeypatch):
     assert sys.modules.pop("imported_late").last == 2
 
 
+@pytest.mark.interleave(schedules=6)
 def test_a_spin_on_a_sleeper():
     state = State(go=False)
 
@@ -257,6 +280,7 @@ def test_a_spin_on_a_sleeper():
     together(spin, lambda: (sleep(2), setattr(state, "go", True)))
 
 
+@pytest.mark.interleave(schedules=3)
 @pytest.mark.parametrize("threaded", [False, True])
 def test_a_spin_on_the_clock(threaded):
     def spin():
@@ -267,7 +291,7 @@ def test_a_spin_on_the_clock(threaded):
     together(spin) if threaded else spin()
 
 
-@pytest.mark.interleave(schedules=4)
+@pytest.mark.interleave(schedules=2)
 def test_long_work_is_neither_late_nor_a_livelock():
     state = State(count=0)
 

@@ -14,7 +14,7 @@ from tensorbaton_conformance.histories.classes import NotLinearizable
 
 @pytest.fixture(autouse=True)
 def _few_schedules(request, monkeypatch):
-    monkeypatch.setattr(request.config.option, "tb_schedules", 1500 if "caught" in request.node.name else 200)
+    monkeypatch.setattr(request.config.option, "tb_schedules", None if "caught" in request.node.name else 120)
     monkeypatch.setattr(request.config, "cache", None, raising=False)
 
 

@@ -6,6 +6,7 @@ import os
 import queue
 import signal
 import socket
+import socketserver
 import subprocess
 import sys
 import threading
@@ -66,6 +67,28 @@ def test_a_server_on_loopback():
             together(serve, ask)
 
     assert "a socket" in named_by(talk)
+
+
+def test_an_idle_server_of_the_tests_own_leaves_time_virtual():
+    def serve():
+        with socketserver.TCPServer(("127.0.0.1", 0), socketserver.BaseRequestHandler) as server:
+            threading.Thread(target=server.serve_forever, args=(600,)).start()
+            with socket.create_connection(server.server_address) as connection:
+                assert connection.recv(1) == b""
+            time.sleep(3600)
+            server.shutdown()
+
+    assert named_by(serve, 20) == "a socket"
+
+
+def test_a_time_stamp_that_needs_a_real_sleep(tmp_path):
+    def touch_twice():
+        (tmp_path / "first").touch()
+        time.sleep(0.4)
+        (tmp_path / "second").touch()
+        assert (tmp_path / "second").stat().st_mtime - (tmp_path / "first").stat().st_mtime > 0.35
+
+    assert named_by(touch_twice)
 
 
 def test_a_thread_that_blocks_in_compiled_code():
@@ -129,7 +152,7 @@ def test_a_signal_ends_a_wait():
 
 def test_silence_from_outside_is_neither_a_deadlock_nor_a_pass(monkeypatch):
     monkeypatch.setattr(scheduler, "PATIENCE", 0.2)
-    with socket.create_server(("127.0.0.1", 0)) as server, Session() as session:
+    with socket.create_server(("127.0.0.1", 0)) as server, Session() as session:  # not the search's own
         result = explore(session, lambda: together(server.accept))
     assert type(result.witness.failure.error) is Stalled
     assert "depends on a socket" in str(result.witness.failure.error)

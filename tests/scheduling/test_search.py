@@ -72,9 +72,22 @@ def test_a_livelock():
             time.sleep(1)
 
     with Session() as session:
-        run = session.run(lambda: together(wait_for_nobody), conditions=Conditions(livelock_after=5000))
+        run = session.run(lambda: together(wait_for_nobody), conditions=Conditions(livelock_after=20_000))
     assert type(run.failure.error) is Livelock
     assert "time.sleep(1)" in str(run.failure.error)
+
+
+def test_a_long_while_loop_is_no_livelock():
+    def drain(jobs):
+        while jobs:
+            jobs.pop()
+
+    with Session() as session:
+        run = session.run(
+            lambda: together(lambda: drain([0] * 30_000)), conditions=Conditions(livelock_after=70_000)
+        )
+    assert run.failure is None
+    assert run.steps > 100_000
 
 
 def test_a_thread_that_is_no_daemon_must_end():

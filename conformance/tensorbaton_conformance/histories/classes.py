@@ -84,7 +84,9 @@ class _Serial:
 
         # The hook has the calls traced, so that one which spins is seen to block.
         run = self._session.run(
-            perform, conditions=Conditions(livelock_after=20_000), hook=lambda place: None
+            perform,
+            conditions=Conditions(livelock_after=20_000, counting_is_progress=False),
+            hook=lambda place: None,
         )
         if run.failure is not None and not isinstance(run.failure.error, Stuck):
             raise run.failure.error

@@ -15,7 +15,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from . import cpython
-from .outside import PROCESS
+from .outside import PROCESS, Outside
 from .threads import Managed, Wait, current
 
 _poll = select.poll
@@ -40,8 +40,35 @@ def _wait(
     outside = scheduler.outside
     for descriptor in descriptors:
         outside.name(_kind(descriptor))
-        wait.outside |= descriptor not in outside.own_descriptors or outside.started_process
+        wait.outside |= outside.started_process or not _stays_inside(descriptor, outside)
     return bool(scheduler.wait(me, wait))
+
+
+def _stays_inside(descriptor: int, outside: Outside) -> bool:
+    """Whether the other end seems to be in this process. If it is not, the run with real waits shows that."""
+    if descriptor in outside.own_descriptors:
+        return True
+    try:
+        sock = _socket.socket(fileno=descriptor)
+    except OSError:
+        return False
+    try:
+        if sock.family not in (socket.AF_INET, socket.AF_INET6):
+            return False
+        host, port, *_ = sock.getsockname()
+        return port in outside.own_ports or sock.getpeername()[:2] in {
+            (host, own) for own in outside.own_ports
+        }
+    except OSError:
+        return False
+    finally:
+        sock.detach()
+
+
+def _listen(sock: socket.socket, *backlog: int) -> None:
+    _socket.socket.listen(sock, *backlog)
+    if (me := current()) is not None and sock.family in (socket.AF_INET, socket.AF_INET6):
+        me.scheduler.outside.own_ports.add(sock.getsockname()[1])
 
 
 def _kind(descriptor: int) -> str:
@@ -189,6 +216,7 @@ def install(undo: ExitStack) -> None:
         cpython.redirect(undo, builtin, wrap(cpython.copy_of(builtin)))
     for selector in (selectors.EpollSelector, selectors.PollSelector):
         cpython.replace(undo, selector, "select", _selector_method(selector.select))
+    cpython.replace(undo, socket.socket, "listen", _listen)
     receivers = {"recv": 1, "recvfrom": 1, "recv_into": 2, "recvfrom_into": 2, "recvmsg": 2, "_accept": 0}
     for name, flags_at in receivers.items():
         cpython.replace(undo, socket.socket, name, _receiver(name, flags_at))

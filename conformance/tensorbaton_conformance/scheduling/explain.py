@@ -10,7 +10,7 @@ from .runs import Ending, Run, Stuck, Turn
 from .schedule import Schedule
 from .strategies import Replay
 from .tearing import HALF_DONE
-from .timing import SLEEP
+from .threads import SLEEP
 
 _WIDTH, _LONGEST_LINE = 150, 100
 _NARROWEST, _WIDEST = 24, 64
@@ -45,21 +45,18 @@ def _lines(run: Run, turn: Turn) -> list[str]:
     if len(lines) > _FIRST_LINES + _LAST_LINES + 1:
         lines[_FIRST_LINES:-_LAST_LINES] = ["..."]
     action = turn.places[-1].action if turn.places else ""
+    words = turn.places[-1].words if turn.places else "its next step"
     if turn.timed_out:
         lines.insert(0, "(its time is up)")
     if turn.ending is Ending.SWITCHED:
-        lines.append(
-            f">> stopped {action}"
-            if action == HALF_DONE
-            else f">> stopped before {action or 'its next step'}"
-        )
+        lines.append(f">> stopped {action}" if action == HALF_DONE else f">> stopped before {words}")
     elif turn.ending is Ending.ENDED:
         lines.append("(ends)")
     elif turn.ending is Ending.AWAY:
         lines.append("(in a call that cannot be steered)")
     elif action.startswith("waiting: "):
-        words = {SLEEP: "(sleeps)", AFTER_THE_TEST: "(the test has returned)"}
-        lines.append(words.get(action.removeprefix("waiting: "), "(waits)"))
+        waits = {SLEEP: "(sleeps)", AFTER_THE_TEST: "(the test has returned)"}
+        lines.append(waits.get(action.removeprefix("waiting: "), "(waits)"))
     if turn is run.turns[-1] and run.failure is not None:
         error = run.failure.error
         lines.append(

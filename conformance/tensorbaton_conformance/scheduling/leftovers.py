@@ -33,10 +33,17 @@ class Leftovers:
     def __init__(self, roots: Iterable[object]) -> None:
         self._roots = list(roots)
         self._schedules: Counter[Hashable] = Counter()  # how many have started a thread from each origin
+        self._latest: set[Hashable] = set()
         self._owned: dict[Hashable, bool] = {}
 
     def count(self, origins: set[Hashable]) -> None:
         self._schedules.update(origins)
+        self._latest = origins
+
+    def may_be_replaced(self, thread: Managed) -> bool:
+        """A daemon that the last schedule was the first to start. The next will show whether each starts its own."""
+        first = thread.origin in self._latest and self._schedules[thread.origin] == 1
+        return first and thread.thread.daemon and not is_pool_worker(thread)
 
     def owned(self, threads: list[Managed]) -> list[Managed]:
         """Those that a module or one of the roots still refers to. The heap is walked once for each origin."""

@@ -60,6 +60,7 @@ class Outside:
         self.names: dict[str, None] = {}  # all that was met, for the result
         self.started_process = False
         self.own_descriptors: set[int] = set()  # pipes and socket pairs with both ends in this process
+        self.own_ports: set[int] = set()  # on which this process listens
         self.ours: set[int] = set()  # native ids of threads that are or were steered, and of the watchdog
         self._native = _native_threads()
         self._threads: dict[int, tuple[str, int | None]] = {}

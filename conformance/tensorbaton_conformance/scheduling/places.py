@@ -28,7 +28,7 @@ class Place:
     """`key` comes from the line's text, so that a schedule outlives edits elsewhere, such as a `breakpoint()`."""
 
     __slots__ = (
-        "_inner", "action", "file", "follows", "key", "keywords", "kind", "line", "may_write_array", "name",
+        "_inner", "action", "columns", "file", "follows", "key", "keywords", "kind", "line", "may_write_array", "name",
         "slots", "takes_signals", "writes",
     )  # fmt: skip
 
@@ -38,6 +38,7 @@ class Place:
         self.file = file
         self.line = line
         self.action = action
+        self.columns = slice(0)  # of its expression, if that fits on the line
         self.name = ""
         self.writes = False
         self.slots = range(0)  # where in the frame its operands are
@@ -58,6 +59,14 @@ class Place:
     def source(self) -> str:
         return linecache.getline(self.file, self.line).strip()
 
+    @property
+    def words(self) -> str:
+        """What is about to happen."""
+        expression = linecache.getline(self.file, self.line).encode()[self.columns].decode(errors="replace")
+        if self.kind in (Kind.NAME, Kind.LOOP, Kind.WITH) or not 0 < len(expression) <= 40:
+            return self.action or "its next step"
+        return f"writing {expression}" if self.kind is Kind.ITEM_WRITE else expression
+
     def __repr__(self) -> str:
         return f"{self.file}:{self.line} ({self.action})"
 
@@ -71,6 +80,7 @@ NOWHERE = Place(Kind.BETWEEN, 0, "", 0)  # where a thread is before it reaches w
 
 class Table(NamedTuple):
     code: CodeType  # held, so that its id stays its own
+    variables: int  # the slots below the stack
     places: dict[int, Place]  # by offset
     loops: list[tuple[range, int]]  # each `for`: the offsets of its body, and the slot of its iterator
 
@@ -108,7 +118,7 @@ def _read(code: CodeType) -> Table:
     instructions = list(dis.get_instructions(code))
     depths = stack_depths(code, instructions)
     variables = len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)
-    table = Table(code, {}, [])
+    table = Table(code, variables, {}, [])
     seen: Counter[str] = Counter()
     keywords: tuple[str, ...] = ()
     ended: Place | None = None
@@ -134,6 +144,8 @@ def _read(code: CodeType) -> Table:
         place = table.places[offset] = Place(
             kind, _key(f"{text} {seen[text]}"), code.co_filename, line, action
         )
+        if (span := instruction.positions) and span.lineno == span.end_lineno and span.col_offset is not None:
+            place.columns = slice(span.col_offset, span.end_col_offset)
         top = variables + depths[offset]
         place.slots = range(top - operands, top)
         place.name = instruction.argval if kind is Kind.NAME else ""

@@ -4,22 +4,30 @@ Time moves when nobody can run, so a thread that spins until a sleeper wakes wou
 therefore speeds up while nothing advances, and a run in which nothing advances for very long is a livelock.
 """
 
+import gc
 import math
 import operator
 import sys
+from collections import deque
+from collections.abc import Iterator
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from .clock import SECOND
 from .cpython import slot
+from .places import Table
 from .schedule import Conditions
 from .threads import Managed
 from .tracing import frames_from
 from .watching import Watched
 
 CHECK_EVERY = 128  # steps
+_COUNT_EVERY = 32 * CHECK_EVERY
 _STEADY_LEAP = 8  # microseconds: about what that many steps take when nothing traces them
 _LONGEST_LEAP = 60 * SECOND
 _AFTER_THE_VERDICT = 20_000
+_CONTAINERS = (list, dict, set, deque, bytearray)
+_SHARED_BY_ALL = (type, ModuleType, FunctionType, FrameType, CodeType, Managed)
 _FINITE = {type(iter(example)) for example in (range(1), range(2**64), [0], (0,), reversed([0]))}
 
 
@@ -29,7 +37,10 @@ class Progress:
         self._watched = watched
         self._loops: dict[Any, int] = {}  # the iterators of the `for` loops under way, and what each had left
         self._looked = self._rested = self._advanced = self._steps = 0
+        self._counted = -math.inf
         self._level = 0
+        self._counts = conditions.counting_is_progress
+        self._numbers: set[int] = set()  # that the threads have been seen to hold
 
     @property
     def hurries(self) -> bool:
@@ -44,6 +55,7 @@ class Progress:
 
     def shorten(self) -> None:
         self._limit, self._advanced = min(self._limit, _AFTER_THE_VERDICT), self._steps
+        self._counts = False
         self._hurry_after = min(self._hurry_after, Conditions().hurry_after)
 
     def check(self, steps: int, threads: list[Managed]) -> int:
@@ -60,19 +72,48 @@ class Progress:
 
     def is_lost(self, steps: int, threads: list[Managed]) -> bool:
         stale = steps - self._advanced
+        # A `while` loop that works its way through something leaves new numbers behind, where a spin does not.
+        if self._counts and stale > self._limit / 2 and not steps % _COUNT_EVERY:
+            numbers = self._numbers_of(threads)
+            if numbers - self._numbers:
+                self._counted = steps
+            self._numbers |= numbers
         if stale < self._limit:
             return False
         # A timeout that has been running all this while will change things when it runs out.
         waits = [thread.wait for thread in threads if thread.wait is not None]
         pending = any(wait.deadline < math.inf and steps - wait.since > self._limit / 2 for wait in waits)
-        return not pending or stale > 20 * self._limit
+        return not (pending or steps - self._counted < self._limit / 8) or stale > 20 * self._limit
 
-    def _loops_of(self, threads: list[Managed]) -> dict[Any, int]:
-        frames, loops = sys._current_frames(), {}
+    def _frames(self, threads: list[Managed]) -> Iterator[tuple[FrameType, Table]]:
+        frames = sys._current_frames()
         for thread in threads:
             for frame in () if thread.away else frames_from(frames.get(thread.ident)):
-                table = self._watched.tables.get(id(frame.f_code))
-                for body, index in table.loops if table else ():
-                    if frame.f_lasti in body and type(iterator := slot(frame, index)) in _FINITE:
-                        loops[iterator] = operator.length_hint(iterator)
-        return loops
+                if table := self._watched.tables.get(id(frame.f_code)):
+                    yield frame, table
+
+    def _loops_of(self, threads: list[Managed]) -> dict[Any, int]:
+        return {
+            iterator: operator.length_hint(iterator)
+            for frame, table in self._frames(threads)
+            for body, index in table.loops
+            if frame.f_lasti in body and type(iterator := slot(frame, index)) in _FINITE
+        }
+
+    def _numbers_of(self, threads: list[Managed]) -> set[int]:
+        """The integers, and the lengths of the containers, within a few references of the threads' variables."""
+        values = [
+            slot(frame, index) for frame, table in self._frames(threads) for index in range(table.variables)
+        ]
+        numbers: set[int] = set()
+        for _ in range(5):
+            numbers.update(value for value in values if type(value) is int)
+            numbers.update(len(value) for value in values if type(value) in _CONTAINERS)
+            inner = {
+                id(value): value
+                for value in values[:2000]
+                if not issubclass(type(value), _SHARED_BY_ALL)
+                and not (type(value) in _CONTAINERS and len(value) > 50)
+            }
+            values = gc.get_referents(*inner.values())
+        return numbers

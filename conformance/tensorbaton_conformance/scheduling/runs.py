@@ -1,7 +1,6 @@
 """What happened under one schedule."""
 
 import enum
-from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from types import TracebackType
@@ -40,7 +39,7 @@ class Turn:
 
     thread: int
     timed_out: bool = False  # that is how it came to run
-    places: deque[Place] = field(default_factory=lambda: deque(maxlen=256))
+    places: list[Place] = field(default_factory=list)  # of a long one, the first and the last
     ending: Ending = Ending.FAILED
 
 

@@ -26,7 +26,9 @@ class Conditions:
     seed: int = 0  # of `random` and `numpy.random`; 0 leaves them as they are
     hurry_after: int = 3_000  # steps without progress or rest, before the clock speeds up
     livelock_after: int = 1_000_000  # steps without progress
+    counting_is_progress: bool = True  # until a run has shown how long the test takes
     real_time: bool = False  # give what is outside a real chance before time jumps
+    real_sleeps: bool = False  # and let a few seconds of sleep pass for real, as a file's time stamp needs
 
 
 @dataclass(frozen=True)

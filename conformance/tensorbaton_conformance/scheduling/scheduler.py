@@ -20,7 +20,7 @@ from .runs import Deadlock, Ending, Livelock, Run, Stalled, Stuck, Turn
 from .schedule import Conditions, Switch
 from .sharing import Sharing
 from .strategies import Strategy
-from .threads import Abort, Managed, Wait, get_ident, managed, real_acquire, real_join, real_release
+from .threads import SLEEP, Abort, Managed, Wait, get_ident, managed, real_acquire, real_join, real_release
 from .unsteered import poll
 from .watching import Watched
 
@@ -29,6 +29,7 @@ Hook: TypeAlias = Callable[[Place], None]
 _TURNS_OF_A_LOOP = 256  # in the plain order, before the next thread gets a chance
 _MOST_ABORTS = 50  # a thread that swallows more is left asleep for good
 _POLL, _BRIEFLY = 0.0002, 0.02  # seconds
+_REAL_SLEEPS = 5.0  # seconds in one run
 _PLAIN = Strategy()
 _BETWEEN, _LOOP = Kind.BETWEEN, Kind.LOOP  # looking up a member of an enum is slow
 
@@ -42,6 +43,7 @@ class Scheduler:
         self.stop_tracing: Callable[[], None] = lambda: None
         self.threads: list[Managed] = []  # those that live, by number; the test's own is first
         self.dormant: list[Managed] = []  # left waiting by earlier schedules; they join in once woken
+        self.frozen: list[Managed] = []  # daemons of the schedule before, which this one may start anew
         self.holders: Holders = {}
         self.running: Managed | None = None
         self.handover = _thread.allocate_lock()  # guards `away`, the one thing that the watchdog also changes
@@ -67,7 +69,7 @@ class Scheduler:
         self.sharing.next_run()
         self.steps = self.serial = self._readings = 0
         self._grace, self._recording, self.tracing = None, True, False
-        self.threads, self.running, self.origins = [], main, set()
+        self.threads, self.dormant, self.frozen, self.running, self.origins = [], [], [], main, set()
         self.admit(main)
         self._turn = Turn(0)
         self.run.turns.append(self._turn)
@@ -195,12 +197,15 @@ class Scheduler:
     def _check(self, me: Managed) -> None:
         if me.doomed:
             self._abort(me)
+        del self._turn.places[16:-256]
         main = self.threads[0]
         leap = self._progress.check(self.steps, self.threads)
         earliest = self._earliest()
         if leap and earliest > self.clock.now:
             self.run.hurried |= self._recording and self._progress.hurries
             self._move_clock(min(self.clock.now + leap, earliest))
+        if self._progress.hurries:
+            self._thaw()
         if self._progress.is_lost(self.steps, self.threads):
             self._give_up(Livelock)
         if (main.error or self._interrupted) and not main.away:
@@ -247,6 +252,21 @@ class Scheduler:
             self.dormant.remove(thread)
             self.admit(thread)
 
+    def _thaw(self) -> bool:
+        """The test seems to wait for something, and has not replaced these threads: so it may count on them."""
+        needed = [thread for thread in self.frozen if thread.origin not in self.origins]
+        for thread in needed:
+            self.frozen.remove(thread)
+            self.inherit(thread)
+        self._wake_dormant()
+        return bool(needed)
+
+    def inherit(self, thread: Managed) -> None:
+        if thread.wait is not None and thread.wait.deadline == math.inf:
+            self.dormant.append(thread)
+        else:
+            self.admit(thread)
+
     def _next(self, me: Managed, place: Place, visit: int) -> Managed:
         """Who runs now that `me` cannot."""
         if self.dormant:
@@ -290,6 +310,8 @@ class Scheduler:
     def _idle(self) -> list[Managed]:
         """Nobody can run: hear what is outside, then move the clock, and failing that give up."""
         self._progress.rest(self.steps)
+        if self._thaw() and (ready := self.ready()):
+            return ready
         while True:
             earliest = self._earliest()
             expected = any(thread.away or (thread.wait and thread.wait.outside) for thread in self.threads)
@@ -316,6 +338,11 @@ class Scheduler:
             self._recording and not expected and (real_time or (earliest == math.inf and bool(outside.names)))
         )
         quiet = (PATIENCE if self._recording else 1.0) if expected else self._grace if graceful else 0.0
+        sleeps = (
+            thread.wait.deadline for thread in self.threads if thread.wait and thread.wait.action == SLEEP
+        )
+        if self.run.conditions.real_sleeps and graceful and earliest in sleeps:
+            quiet = max(quiet, _REAL_SLEEPS - self.run.waited)
         longest = min((earliest - self.clock.now) / SECOND, PATIENCE if quiet else _BRIEFLY)
         start = real_monotonic()
         while True:
@@ -348,6 +375,8 @@ class Scheduler:
     def _abort(self, me: Managed) -> None:
         me.aborts += 1
         if me.aborts > _MOST_ABORTS:
+            me.inside = True
+            me.thread._delete()  # type: ignore[attr-defined]
             self.leave(me, ends=False)
             real_acquire(me.gate)
         raise Abort
@@ -423,7 +452,7 @@ class Scheduler:
             self._ended = me if ends else None
             self._give(chosen, Ending.ENDED)
 
-    def take_turn_from(self, thread: Managed, steps: int, what: str) -> None:
+    def take_turn_from(self, thread: Managed, steps: int, what: str, lost: float) -> None:
         """For the watchdog: `thread` is somewhere that we cannot see, so let another run."""
         real_acquire(self.handover)
         thread.away = True  # set before `inside` is read, which the thread does the other way round
@@ -431,7 +460,7 @@ class Scheduler:
         real_release(self.handover)
         if taken:
             self.outside.name(what)
-            self.run.waited += 0.01
+            self.run.waited += lost
             self._give(self._next(thread, NOWHERE.inner("away"), 1), Ending.AWAY)
 
     def take_those_away(self) -> list[Managed]:

@@ -18,7 +18,7 @@ Judge: TypeAlias = Callable[[Run], None]
 DEFAULT_SCHEDULES = 1000
 # With no count given, a long test gets fewer schedules: as many as fit in this many steps.
 _DEFAULT_STEPS = 4_000_000
-_FEWEST_SCHEDULES = 5
+_FEWEST_SCHEDULES = 4
 _PATIENT = Conditions(hurry_after=150_000, real_time=True)
 _REPLAY_ATTEMPTS = 3
 
@@ -86,6 +86,10 @@ class _Search:
             self._longest = max(self._longest, run.steps)
         return run
 
+    @property
+    def _livelock_limit(self) -> int:
+        return max(50_000, 20 * self._longest)
+
     def _again(self, run: Run, conditions: Conditions | None = None) -> Run:
         return self._run(Replay(run.switches), conditions or run.conditions)
 
@@ -104,8 +108,13 @@ class _Search:
         for index, strategy in enumerate(itertools.islice(strategies, schedules or DEFAULT_SCHEDULES)):
             conditions = self._conditions
             if index:
-                limit = min(max(50_000, 20 * self._longest), 2**31)
-                conditions = replace(conditions, seed=self._seeds.randrange(1, 2**16), livelock_after=limit)
+                limit = self._livelock_limit
+                conditions = replace(
+                    conditions,
+                    seed=self._seeds.randrange(1, 2**16),
+                    livelock_after=limit,
+                    counting_is_progress=False,
+                )
             run = self._run(strategy, conditions)
             result.schedules += 1
             spent += run.cost
@@ -116,7 +125,7 @@ class _Search:
                 return
             if run.failure is None and index < len(plain):
                 self._passed = run
-            if run.failure is None and len(run.names) == 1 and not index:
+            if len(run.names) == 1 and not index:
                 return  # with one thread, every schedule is the same
             if schedules is None and spent > _DEFAULT_STEPS and index + 1 >= _FEWEST_SCHEDULES:
                 result.long = True
@@ -131,29 +140,47 @@ class _Search:
         hurried = run.hurried and conditions.hurry_after < _PATIENT.hurry_after
         if isinstance(run.failure.error, Stalled) or not (cut_short or unheard or hurried):
             return True
-        limit = max(conditions.livelock_after, _PATIENT.livelock_after)
-        patient = self._again(run, replace(_PATIENT, seed=conditions.seed, livelock_after=limit))
-        if patient.failure is not None:
+        patient = replace(
+            _PATIENT,
+            seed=conditions.seed,
+            livelock_after=max(conditions.livelock_after, _PATIENT.livelock_after),
+            counting_is_progress=self._passed is None,
+            real_sleeps=conditions.real_sleeps or self._passed is None,
+        )
+        if (again := self._again(run, patient)).failure is not None:
             return True
+        outside = self._session.outside
         if hurried:
             slower = min(conditions.hurry_after * 8, _PATIENT.hurry_after)
             self._conditions = replace(self._conditions, hurry_after=slower)
-        elif unheard and (patient.heard or self._session.outside.is_suspect()):
-            self._conditions = replace(self._conditions, real_time=True)
-            if not self._session.outside.names:
-                self._session.outside.name("something outside Python's threads that ended a wait")
-        else:
-            return not cut_short
+        elif unheard and not cut_short:
+            if not (again.heard or outside.is_suspect() or self._again(run).failure):
+                return True  # it comes and goes, whatever we do
+            self._conditions = replace(self._conditions, real_time=True, real_sleeps=patient.real_sleeps)
+            if not outside.names:
+                outside.name("something outside that ended a wait" if again.heard else "the real clock")
+        if not run.switches:
+            self._passed = again
         return False
 
     def _convict(self, run: Run, index: int) -> bool:
         """Whether the search is over. It goes on after a failure that does not repeat, to look for one that does."""
         assert run.failure is not None
         result = self.result
-        if isinstance(run.failure.error, Stalled):
+        if isinstance(run.failure.error, Stalled) or (len(run.names) == 1 and not index):
             result.witness, result.remarks = run, []
             return True
+        if isinstance(run.failure.error, Livelock):  # it is known to be one by now
+            run.conditions = replace(
+                run.conditions, livelock_after=self._livelock_limit, counting_is_progress=False
+            )
         again = self._again(run)
+        if again.failure is not None and again.failure.signature != run.failure.signature:
+            result.witness = run
+            result.remarks = [
+                "The same schedule failed in another way the second time, so state outlives a run."
+            ]
+            return True
         if again.failure is None:
             if result.witness is None:
                 result.witness = run
@@ -178,7 +205,9 @@ class _Search:
         return True
 
     def try_remembered(self, schedule: Schedule) -> None:
-        run = self._run(Replay(schedule.switches), schedule.conditions)
+        run = self._run(strategy := Replay(schedule.switches), schedule.conditions)
+        if run.failure is None and (strategy.unused or strategy.refused):  # it may need the caches full
+            run = self._run(Replay(schedule.switches), schedule.conditions)
         if run.failure is not None and self._holds_up(run):
             self.result.schedules, self.result.witness = 1, run
             self.result.remarks = ["This schedule failed last time, so it was tried first."]

@@ -3,12 +3,12 @@
 import contextlib
 import gc
 import logging
-import math
 import os
 import random
 import sys
 import threading
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from typing import Self
 
@@ -26,7 +26,6 @@ from .watchdog import Watchdog
 from .watching import Watched
 
 _SETTLING_STEPS = 2_000
-_COLLECT_EVERY = 16  # schedules
 
 _open: list["Session"] = []
 
@@ -80,7 +79,6 @@ class Session:
         self._kept: list[Managed] = []
         self._undo = ExitStack()
         self._pid = os.getpid()
-        self._runs = 0
         self._seeded: list[object] = []
 
     def __enter__(self) -> Self:
@@ -95,7 +93,6 @@ class Session:
             else:
                 for module in (locks, timing, descriptors, starting):
                     module.install(undo)
-                undo.callback(gc.enable if gc.isenabled() else gc.disable)
                 undo.callback(gc.unfreeze)
                 gc.freeze()  # so that collecting between schedules costs little
             _open.append(self)
@@ -118,6 +115,7 @@ class Session:
         self._undo.close()
 
     def _start_tracing(self) -> None:
+        gc.disable()  # finalizers would run at moments that do not repeat
         self._watchdog.start()
         self._tracer.start_here()
 
@@ -140,16 +138,15 @@ class Session:
         scheduler, main = self.scheduler, self._main
         conditions = conditions or Conditions()
         self._seed(conditions.seed)
-        gc.disable()  # finalizers would run at moments that do not repeat
+        collects = gc.isenabled()
         scheduler.clock.catch_up()
         self.outside.own_descriptors.clear()
         run = scheduler.begin(main, strategy or Strategy(), conditions, hook)
-        scheduler.dormant = [
-            thread for thread in self._kept if thread.wait and thread.wait.deadline == math.inf
-        ]
         for thread in self._kept:
-            if thread not in scheduler.dormant:
-                scheduler.admit(thread)
+            if self._leftovers.may_be_replaced(thread):
+                scheduler.frozen.append(thread)
+            else:
+                scheduler.inherit(thread)
         managed[main.ident] = main
         try:
             try:
@@ -165,7 +162,9 @@ class Session:
             finally:
                 managed.pop(main.ident, None)
                 self._tracer.stop_here()
-                self._kept = scheduler.threads[1:] + scheduler.dormant
+                self._kept = scheduler.threads[1:] + scheduler.dormant + scheduler.frozen
+                if collects:
+                    gc.enable()
                 scheduler.running, scheduler.tracing, main.error = None, False, None
         return run
 
@@ -220,13 +219,12 @@ class Session:
         scheduler, main = self.scheduler, self._main
         scheduler.stop_recording()
         self._leftovers.count(scheduler.origins)
-        self._runs += 1
         main.error, main.inside = None, False
         with contextlib.suppress(Abort):
-            if len(scheduler.threads) > 1 or not self._runs % _COLLECT_EVERY:
+            if len(scheduler.threads) > 1:
                 gc.collect()  # a pool that was dropped sends its workers home
                 settle()
-        if len(scheduler.threads) > 1 or scheduler.dormant:
+        if len(scheduler.threads) > 1 or scheduler.dormant or scheduler.frozen:
             self._unwind(failed=run.failure is not None)
         for key, (lock, holder, _) in list(scheduler.holders.items()):
             if holder.done or holder is main:
@@ -240,22 +238,37 @@ class Session:
         main.inside = True
         for thread in scheduler.take_those_away():
             self.outside.add_thread(thread.thread)
-        unwanted = self._leftovers.unwanted(scheduler.threads[1:] + scheduler.dormant)
+        unwanted = self._leftovers.unwanted(scheduler.threads[1:] + scheduler.dormant + scheduler.frozen)
         for thread in unwanted:
             thread.doomed = True
-            if thread in scheduler.dormant:
-                scheduler.dormant.remove(thread)
-                scheduler.threads.append(thread)
+            for group in (scheduler.dormant, scheduler.frozen):
+                if thread in group:
+                    group.remove(thread)
+                    scheduler.threads.append(thread)
         for thread in scheduler.threads[1:]:
             in_a_job = is_pool_worker(thread) and self._is_awaited(thread)
             if thread.doomed or (failed and (in_a_job or self._waits_for_lock(thread))):
                 thread.error, thread.wait = Abort(), None
         main.inside = False
-        pools = logging.getLogger("concurrent.futures")  # it would report each worker that is unwound
-        was_disabled, pools.disabled = pools.disabled, True
-        try:
-            with contextlib.suppress(Abort):
-                settle()
-                scheduler.wait(main, Wait(AFTER_THE_TEST, lambda: all(t.done or t.away for t in unwanted)))
-        finally:
-            pools.disabled = was_disabled
+        with _hushed(), contextlib.suppress(Abort):
+            settle()
+            scheduler.wait(
+                main, Wait(AFTER_THE_TEST, lambda: all(each.done or each.away for each in unwanted))
+            )
+            if unwanted:
+                unwanted.clear()
+                gc.collect()
+
+
+@contextlib.contextmanager
+def _hushed() -> Iterator[None]:
+    """Threads that we unwind leave workers dead and loops open. That is not the test's doing, so it goes unsaid."""
+    level, hook = logging.root.manager.disable, sys.unraisablehook
+    logging.disable()
+    sys.unraisablehook = lambda unraisable: None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)
+        sys.unraisablehook = hook

@@ -179,7 +179,8 @@ class Priorities(_Random):
         spins = self._streak > self._longest_streak
         if spins or place is self._crowded or (place, me.number, visit) in self._drops:
             self._drop(me)
-        return True
+            return True
+        return visit <= 32 or not visit % 8
 
     def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
         if plain is not me and me.wait is None and place.action == "sleep":

@@ -16,6 +16,9 @@ get_ident = _thread.get_ident
 real_join = threading.Thread.join
 
 
+SLEEP = "the end of a sleep"
+
+
 class Abort(SystemExit):
     """Unwinds a thread that cannot go on. A `SystemExit`, since `threading` and `asyncio` let that pass."""
 
@@ -39,15 +42,15 @@ class Managed:
         "error",
         "gate",
         "ident",
-        "unbroken",
         "inside",
         "number",
         "origin",
         "place",
-"polls",
+        "polls",
         "scheduler",
         "subject",
         "thread",
+        "unbroken",
         "visits",
         "wait",
         "write",

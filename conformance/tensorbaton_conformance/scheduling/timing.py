@@ -8,9 +8,8 @@ from typing import Any
 
 from . import cpython
 from .clock import SECOND, real_sleep
-from .threads import Wait, current
+from .threads import SLEEP, Wait, current
 
-SLEEP = "the end of a sleep"
 _CLOCKS = {"monotonic": False, "perf_counter": False, "time": True}  # whether each is the wall clock
 _CLOCK_IDS = {time.CLOCK_MONOTONIC: False, time.CLOCK_REALTIME: True}
 _builtins = {

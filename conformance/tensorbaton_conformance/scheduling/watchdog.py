@@ -18,7 +18,7 @@ _DEBUGGERS = {"bdb", "pdb", "_pydevd_bundle", "_pydevd_sys_monitoring", "pydevd"
 # Seconds.
 _PERIOD, _ASLEEP = 0.02, 0.05
 _PERIOD_ONCE_SEEN, _ASLEEP_ONCE_SEEN = 0.001, 0.002
-_BUSY = 5.0  # of processor time, without a step
+_BUSY, _BUSY_ONCE_SEEN = 5.0, 0.05  # of processor time, without a step
 
 
 class Watchdog:
@@ -28,6 +28,7 @@ class Watchdog:
         self._scheduler = scheduler
         self._stop, self._stopped = _thread.allocate_lock(), _thread.allocate_lock()
         self._seen: set[tuple[str, int]] = set()  # lines at which a thread has blocked before
+        self._seen_busy: set[tuple[str, int]] = set()
         self._started = False
 
     def start(self) -> None:
@@ -60,14 +61,21 @@ class Watchdog:
             elif used != used_before or not is_asleep(native_id):
                 still_since = now
             used_before = used
-            busy = used - used_at_step > _BUSY * 1e9 and not thread.unbroken
-            if busy or now - still_since >= _ASLEEP_ONCE_SEEN:
-                line = self._line(sys._current_frames().get(thread.ident))
-                if line and (busy or line in self._seen or now - still_since >= _ASLEEP):
-                    self._seen.add(line)
-                    what = "a long call in compiled code" if busy else "a call that blocks in compiled code"
-                    scheduler.take_turn_from(thread, steps, f"{what}, at {where(*line)}")
-                    state = None
+            busy, still = 0 if thread.unbroken else (used - used_at_step) / 1e9, now - still_since
+            if busy < _BUSY_ONCE_SEEN and still < _ASLEEP_ONCE_SEEN:
+                continue
+            if (line := self._line(sys._current_frames().get(thread.ident))) is None:
+                continue
+            if still >= (_ASLEEP_ONCE_SEEN if line in self._seen else _ASLEEP):
+                self._seen.add(line)
+                what = "a call that blocks in compiled code"
+            elif busy >= (_BUSY_ONCE_SEEN if line in self._seen_busy else _BUSY):
+                self._seen_busy.add(line)
+                what = "a long call of code that is not watched"
+            else:
+                continue
+            scheduler.take_turn_from(thread, steps, f"{what}, at {where(*line)}", max(still, min(busy, 0.1)))
+            state = None
         real_release(self._stopped)
 
     def _line(self, innermost: FrameType | None) -> tuple[str, int] | None:
