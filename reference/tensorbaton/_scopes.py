@@ -30,7 +30,7 @@ class _Entry:
 
     scope: "_Scope"
     exit: Callable[[], object] | None = None  # a weak reference, until the `with` has ended in good order
-    token: "Token[_Link] | None" = None  # tells which context entered it
+    token: "Token[None] | None" = None  # tells which context entered it
 
 
 # (thread, name prefix, device, entry, the link below, the last dropped exit when it was made).
@@ -38,6 +38,7 @@ class _Entry:
 _Link: TypeAlias = tuple[object, str, Device | None, Any, Any, object]
 _EMPTY: _Link = (None, "", None, None, None, None)
 _chain: ContextVar[_Link] = ContextVar("tensorbaton_scopes", default=_EMPTY)
+_probe: ContextVar[None] = ContextVar("tensorbaton_context")  # only the context that set it can reset it
 
 _dropped: list[object] = [None]
 _UNCHECKED = object()
@@ -90,13 +91,12 @@ def _leave(entry: _Entry, kind: object, error: object, traceback: object) -> Non
         entry.exit = None
         return _leave_newest(entry.scope)
     link = _chain.get()
-    try:
-        _chain.reset(token)
-    except ValueError:  # another context entered it, which will find that the exit has been dropped
-        pass
-    else:
-        entry.exit = None  # tasks that were started inside it keep it
     _chain.set(link[4] if link[3] is entry and type(entry.scope) is not _Step else _without(entry, link))
+    try:
+        _probe.reset(token)
+    except ValueError:  # another context entered it, which will find that the exit has been dropped
+        return None
+    entry.exit = None  # tasks that were started inside it keep it
     return None
 
 
@@ -105,8 +105,8 @@ def _leave_newest(scope: "_Scope", *_: object) -> None:
     while link[3] and link[3].scope is not scope:
         link = link[4]
     if entry := link[3]:
-        entry.exit = entry.token = None
         _chain.set(_without(entry, top))
+        entry.exit = entry.token = None
 
 
 def _without(entry: _Entry, top: _Link) -> _Link:
@@ -141,7 +141,8 @@ class _Scope:
         _thread.next_entry = None
         if entry is None or entry.scope is not self or entry.exit is None or entry.exit() is None:
             entry = _entry_of(self)  # entered by hand, or by an ExitStack
-        entry.token = _chain.set(self._on_top_of(_top(), entry, dropped))
+        entry.token = _probe.set(None)
+        _chain.set(self._on_top_of(_top(), entry, dropped))
 
     __exit__ = _Exit()
 

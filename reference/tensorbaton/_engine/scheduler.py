@@ -155,6 +155,8 @@ class Scheduler:
         finished: queue.SimpleQueue[None] = queue.SimpleQueue()
         try:
             operation.waits.add(finished)
+            if self._has_mail():  # this may be a signal handler, in the middle of a push
+                self._call_a_worker()
             if not operation.done:
                 finished.get(timeout=deadline.remaining())
         except queue.Empty:

@@ -3,12 +3,12 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, NoReturn, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._deadline import Deadline
+from .._deadline import Deadline, checked_timeout
 from . import operands, tuning
 from .arithmetic import Sum, combine, weighted
 from .board import LATEST, Board
@@ -17,6 +17,7 @@ from .memory import Array
 from .plan import Plan, SegmentInfo, whole_number
 from .slices import average_together
 
+_R = TypeVar("_R")
 # The version that a push gives it, and its slot, offset, data and weight. It is unpushed while the board shows
 # an older version, so Ctrl-C cannot leave the two at odds. A plain tuple, for speed.
 _Store: TypeAlias = tuple[int, int, int, Array, float]
@@ -38,7 +39,7 @@ class Segment:
         self._lock: threading.RLock = edges.lock  # guards all below
         self._stored: _Store | None = None
         self._reduced: _Store | None = None  # the last store that went into a result here
-        self._filling = False
+        self._doing: str | None = None  # the call in progress, unless it is waiting
         self._round = 0  # under `notify`, how many reduces have used messages
         self._consuming: tuple[_Taken, int] | None = (
             None  # a reduce's messages and the next round, until done
@@ -74,9 +75,9 @@ class Segment:
             and self._plan.reduce == "avg_all"
         ):
             raise ValueError(f"out has {room} elements, but {self._edges.label} was given {count}")
-        self._store(sources, count, 0, weight, timeout)
+        self._in_turn("store", timeout, self._store, sources, count, 0, weight)
         self.push()
-        return self._reduce(out, targets, timeout)
+        return self._in_turn("reduce", timeout, self._reduce, out, targets)
 
     def store(
         self, array: Arrays, offset: int = 0, weight: float = 1.0, *, timeout: float | None = None
@@ -86,7 +87,7 @@ class Segment:
         It counts `weight` times in a sum or an average, and not at all if that is 0.
         """
         sources, count = self._sources(array)
-        self._store(sources, count, offset, weight, timeout)
+        self._in_turn("store", timeout, self._store, sources, count, offset, weight)
 
     def _sources(self, array: Any) -> tuple[list[Any], int]:
         if type(array) is np.ndarray and array.dtype is self._plan.dtype:
@@ -101,14 +102,36 @@ class Segment:
                 return [out]
         return None if out is None else operands.targets(out, plan, self._edges.label)
 
+    def _in_turn(self, name: str, timeout: float | None, step: Callable[..., _R], *args: Any) -> _R:
+        """Other threads wait for the lock. A signal handler or finalizer on this one has it already."""
+        self._edges.require_open()
+        with self._lock:
+            if self._doing:
+                self._refuse_nesting(timeout)
+            try:
+                self._doing = name
+                result = step(*args, timeout)
+            except AttributeError:
+                self._edges.require_open()  # a handler has closed the segment, which drops its boards
+                raise
+            finally:
+                self._doing = None
+        return result
+
+    def _refuse_nesting(self, timeout: float | None) -> NoReturn:
+        if self._doing == "storing":
+            raise RuntimeError(f"{self._edges.label} cannot store or reduce inside its own storing() block")
+        kind = RuntimeError if timeout is None else TimeoutError
+        raise kind(
+            f"{self._edges.label} is in the middle of a {self._doing}, which this call has interrupted"
+        )
+
     def _store(
         self, sources: list[Any], count: int, offset: int, weight: float, timeout: float | None
     ) -> None:
-        self._edges.require_open()
-        with self._lock:
-            message = self._begin_store(offset, count, weight, timeout)
-            self._copy_in(sources, message[3])
-            self._stored = message
+        message = self._begin_store(offset, count, weight, timeout)
+        self._copy_in(sources, message[3])
+        self._stored = message
 
     def _copy_in(self, sources: list[Any], buffer: Any) -> None:
         if len(sources) == 1 and sources[0].ndim == 1:
@@ -126,15 +149,19 @@ class Segment:
         count = max(0, self._plan.size - offset) if count is None else whole_number(count, "count")
         self._edges.require_open()
         with self._lock:
-            message = self._begin_store(offset, count, weight, timeout)
-            buffer = message[3].view()
+            if self._doing:
+                self._refuse_nesting(timeout)
             try:
-                self._filling = True
-                yield buffer
+                self._doing = "storing"
+                message = self._begin_store(offset, count, weight, timeout)
+                buffer = message[3].view()
+                try:
+                    yield buffer
+                finally:
+                    self._seal(buffer)
+                self._stored = message
             finally:
-                self._filling = False
-                self._seal(buffer)
-            self._stored = message
+                self._doing = None
 
     def _seal(self, buffer: Array) -> None:
         buffer.flags.writeable = False
@@ -180,61 +207,68 @@ class Segment:
 
     def _await(self, missing: Callable[[], list[Board]], to_do: str, timeout: float | None) -> None:
         self._edges.require_open()
-        if self._filling:
-            raise RuntimeError(f"{self._edges.label} cannot store or reduce inside its own storing() block")
         if self._consuming:
             self._finish_consuming()
-        if timeout is not None or missing():
+        if timeout is not None:
+            checked_timeout(timeout)
+        doing = self._doing
+        while missing():
+            self._doing = None  # nothing is half done, so others may have their turn
             self._edges.wait(missing, to_do, timeout)
+            self._doing = doing
 
     def push(self) -> int:
         """Send the last store, without waiting. Returns payload bytes x receivers; 0 without a new store."""
-        edges = self._edges
-        edges.require_open()
+        self._edges.require_open()
         with self._lock:
-            if self._stored is None or self._stored[0] == edges.own.words[LATEST]:
-                return 0
-            version, slot, offset, data, weight = self._stored
-            edges.own.publish(slot, version, self._round, offset, len(data), weight, edges.receivers)
-            return data.nbytes * edges.count_live_receivers()
+            if not self._doing:
+                return self._in_turn("push", None, self._push)
+            # In a signal handler. An interrupted store has nothing to send yet, and an interrupted push sends it.
+            return self._push(None) if self._doing == "reduce" else 0
+
+    def _push(self, _timeout: None) -> int:
+        edges = self._edges
+        if self._stored is None or self._stored[0] == edges.own.words[LATEST]:
+            return 0
+        version, slot, offset, data, weight = self._stored
+        edges.own.publish(slot, version, self._round, offset, len(data), weight, edges.receivers)
+        return data.nbytes * edges.count_live_receivers()
 
     def reduce(self, out: Any = None, *, timeout: float | None = None) -> tuple[int, int, Any]:
         """Combine the messages not yet used. Returns how many there were, their offset, and the result.
 
         The result is `out` or a new array. It is `None` if there was nothing to combine, or no weight to average by.
         """
-        return self._reduce(out, self._targets(out), timeout)
+        return self._in_turn("reduce", timeout, self._reduce, out, self._targets(out))
 
     def _reduce(self, out: Any, targets: list[Any] | None, timeout: float | None) -> tuple[int, int, Any]:
         edges, plan = self._edges, self._plan
-        edges.require_open()
-        with self._lock:
-            self._await(self._silent, "push", timeout)
-            taken, parts = self._take()
-            if not parts:
-                return 0, 0, None
-            offset, count = parts[0][1], len(parts[0][2])
-            inputs, weights = [], []
-            for _, at, data, weight in parts:
-                if at != offset or len(data) != count:
-                    self._consume(taken)  # or the senders could never replace them
-                    ranges = ", ".join(f"rank {rank} [{at}:{at + len(data)}]" for rank, at, data, _ in parts)
-                    raise ValueError(f"{edges.label} dropped messages that cover different ranges: {ranges}")
-                inputs.append(data)
-                weights.append(weight)
-            if targets is None:
-                targets = [out := self._empty(count)]
-            elif (room := sum(map(len, targets))) != count:
-                raise ValueError(f"out has {room} elements, but the messages of {edges.label} have {count}")
-            terms = weighted(inputs, weights, plan.averages)
-            if not terms.divisor:
-                out = None
-            elif self._sliced and self._can_share(taken[0][1], targets):
-                average_together(edges.own, edges.senders, taken[0][1], terms, targets[0])
-            else:
-                self._combine(terms, targets)
-            self._consume(taken)
-            return len(taken), offset, out
+        self._await(self._silent, "push", timeout)
+        taken, parts = self._take()
+        if not parts:
+            return 0, 0, None
+        offset, count = parts[0][1], len(parts[0][2])
+        inputs, weights = [], []
+        for _, at, data, weight in parts:
+            if at != offset or len(data) != count:
+                self._consume(taken)  # or the senders could never replace them
+                ranges = ", ".join(f"rank {rank} [{at}:{at + len(data)}]" for rank, at, data, _ in parts)
+                raise ValueError(f"{edges.label} dropped messages that cover different ranges: {ranges}")
+            inputs.append(data)
+            weights.append(weight)
+        if targets is None:
+            targets = [out := self._empty(count)]
+        elif (room := sum(map(len, targets))) != count:
+            raise ValueError(f"out has {room} elements, but the messages of {edges.label} have {count}")
+        terms = weighted(inputs, weights, plan.averages)
+        if not terms.divisor:
+            out = None
+        elif self._sliced and self._can_share(taken[0][1], targets):
+            average_together(edges.own, edges.senders, taken[0][1], terms, targets[0])
+        else:
+            self._combine(terms, targets)
+        self._consume(taken)
+        return len(taken), offset, out
 
     def _take(self) -> tuple[_Taken, list[tuple[int, int, Any, float]]]:
         """Hold the messages not yet used. Also gives the rank, offset, data and weight of all that is to be added."""

@@ -16,7 +16,7 @@ from .._errors import Closed
 from .calls import Call, Put, Read, ThreadAlarm
 from .layout import Layout, Parts
 from .order import SmallestKey
-from .waiters import Waiters
+from .waiters import Waiters, first
 
 
 class _Overtaken(Exception):
@@ -149,7 +149,7 @@ class State:
             self.waiters.wake_puts_of(read.found)
             return True
         if key is None and self.complete:
-            key = self._smallest.first() if self._smallest else next(iter(self.complete))
+            key = self._smallest.first() if self._smallest else first(self.complete)
         if key is None or key not in self.complete:
             return self._try_missing(read)
         parts = self.complete[key]
@@ -258,7 +258,7 @@ class State:
         """Whether there is room, and taking it is fair to the put that has waited longest."""
         if not self._fits(completes, put.nbytes):
             return False
-        if not self.waiters.puts or (oldest := self.waiters.oldest_put or put) is put:
+        if not self.waiters.puts or (oldest := first(self.waiters.puts) or put) is put:
             return True
         slot = self._completes(oldest)
         if self._fits(completes and 1 + slot, put.nbytes and put.nbytes + oldest.nbytes):
@@ -270,7 +270,7 @@ class State:
     def _wake_puts(self) -> None:
         """Wake the oldest put if it fits, which wakes the next as it leaves; else any that may pass it."""
         waiters = self.waiters
-        while oldest := waiters.oldest_put:
+        while oldest := first(waiters.puts):
             if not self._fits(self._completes(oldest), oldest.nbytes):
                 break
             if waiters.wake(oldest):
@@ -287,7 +287,7 @@ class State:
             least < math.inf and self._fits(slot, least) for slot, least in enumerate(waiters.least_bytes)
         ):
             return
-        least, oldest = [math.inf, math.inf], waiters.oldest_put
+        least, oldest = [math.inf, math.inf], first(waiters.puts)
         for put in waiters.each_passer():
             completes = self._completes(put)
             may_pass = put is not oldest and self._may_enter(put, completes)

@@ -2,12 +2,20 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from .calls import Call, Put, Read
 
+_T = TypeVar("_T")
 _Call = TypeVar("_Call", Put, Read)
+
+
+def first(items: Iterable[_T]) -> _T | None:
+    """Unlike `next(iter(items))`, it leaves a signal handler no moment to change them in."""
+    for item in items:
+        return item
+    return None
 
 
 class Waiters:
@@ -46,12 +54,6 @@ class Waiters:
                 if "mutated" not in str(error):
                     raise
 
-    @property
-    def oldest_put(self) -> Put | None:
-        for put in self.puts:  # no call between making the iterator and using it, so no signal handler either
-            return put
-        return None
-
     def discard(self, call: Call) -> None:
         if isinstance(call, Put):
             self.puts.pop(call, None)
@@ -78,9 +80,7 @@ class Waiters:
             self.wake(read)
 
     def wake_one_keyless(self) -> None:
-        while self.keyless:
-            for read in self.keyless:  # noqa: B007 - as in `oldest_put`
-                break
+        while read := first(self.keyless):
             alive = self.wake(read)
             self.keyless.pop(read, None)
             if alive:

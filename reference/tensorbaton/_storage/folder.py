@@ -81,8 +81,10 @@ def draft() -> Iterator[tuple[int, str]]:
             os.fchmod(descriptor, _MODE)  # only now may a sweep look at it, and that finds it held
             yield descriptor, path
     finally:
-        with contextlib.suppress(FileNotFoundError):
+        try:  # noqa: SIM105 - Ctrl-C could strike in `suppress`, before the unlink
             os.unlink(path)
+        except FileNotFoundError:
+            pass
 
 
 def publish(draft_path: str, path: str) -> None:

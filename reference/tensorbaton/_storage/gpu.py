@@ -84,14 +84,12 @@ class GpuMapping(Mapping):
         self.finish_writes()
         super().let_go()
 
-    def __del__(self) -> None:
-        if not self._unmap_when_dropped:
-            return
+    def _release(self) -> None:
         path, probe = self.path, self._probe
         if self._block and probe is not None:
             self._block.keep_while(lambda: _is_held(probe, path))
         self._block = None  # closed before the maker can see that the hold has gone
-        super().__del__()
+        super()._release()
         release_unwanted()
 
 

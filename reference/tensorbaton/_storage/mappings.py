@@ -3,6 +3,7 @@
 `mmap.mmap` would keep a duplicate descriptor and cannot map an empty file, so this calls libc.
 """
 
+import _thread
 import contextlib
 import ctypes
 import errno
@@ -11,6 +12,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator
+from itertools import starmap
 
 from . import folder, senders
 
@@ -24,7 +26,13 @@ _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ct
 _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
 _libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
-_live: "weakref.WeakValueDictionary[int, Mapping]" = weakref.WeakValueDictionary()
+_live: "dict[int, weakref.ref[Mapping]]" = {}
+
+
+class _CtrlCAgain:
+    """Python drops an exception that leaves a finalizer. One of these raises it anew once that is over."""
+
+    __del__ = staticmethod(_thread.interrupt_main)
 
 
 class Mapping:
@@ -39,15 +47,16 @@ class Mapping:
         self.status = os.fstat(descriptor)
         self._length = max(nbytes, 1)  # an empty storage needs a mapping too, to carry its lock
         hint = _aligned_gap(nbytes) if nbytes >= _HUGE_PAGE else None
-        self._address = self._map(descriptor, hint, mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE)
+        self._mapped: list[int] = []  # its address, until it is unmapped
         self._unmap_when_dropped = True
+        self._address = self._map(descriptor, hint, mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE)
         self.__array_interface__ = {
             "version": 3,
             "typestr": "|u1",
             "shape": (nbytes,),
             "data": (self._address, False),
         }
-        _live[id(self)] = self
+        _live[id(self)] = weakref.ref(self)
 
     @property
     def start(self) -> int:
@@ -59,18 +68,30 @@ class Mapping:
 
     def _map(self, descriptor: int, address: int | None, flags: int) -> int:
         protection = mmap.PROT_READ | mmap.PROT_WRITE
-        mapped: int = _libc.mmap(address, self._length, protection, flags, descriptor, 0)
-        if mapped == _MAP_FAILED:
+        # Stored by compiled code, or Ctrl-C could lose the address and with it the means to let go.
+        self._mapped.extend(starmap(_libc.mmap, [(address, self._length, protection, flags, descriptor, 0)]))
+        if (mapped := self._mapped[-1]) == _MAP_FAILED:
             code = ctypes.get_errno()
             raise OSError(code, f"cannot map {self.nbytes} bytes: {os.strerror(code)}", self.path)
         return mapped
 
     def __del__(self) -> None:
-        if self._unmap_when_dropped:
-            _libc.munmap(self._address, self._length)
-            if self.holds and not folder.reap(self.path) and threading.active_count() > 1:
-                senders.wait_for_subprocesses_to_start()
-                folder.reap(self.path)
+        try:
+            if self._unmap_when_dropped:
+                self._release()
+        except KeyboardInterrupt:
+            self._interrupt = _CtrlCAgain()
+            self._release()
+
+    def _release(self) -> None:
+        """Harmless to repeat."""
+        _live.pop(id(self), None)
+        if self._mapped:
+            address, self._mapped = self._mapped[0], []
+            _libc.munmap(address, self._length)  # refused, harmlessly, if the mapping had failed
+        if self.holds and not folder.reap(self.path) and threading.active_count() > 1:
+            senders.wait_for_subprocesses_to_start()
+            folder.reap(self.path)
 
     def let_go(self) -> None:
         """Give up the name but stay mapped for good, so that code which runs late in an exit can read."""
@@ -103,7 +124,7 @@ def ask_for_huge_pages(descriptor: int, path: str, start: int, end: int) -> None
 
 
 def live() -> list[Mapping]:
-    return [mapping for reference in _live.valuerefs() if (mapping := reference()) is not None]
+    return [mapping for reference in _live.copy().values() if (mapping := reference()) is not None]
 
 
 def let_go_of_all() -> None:
