@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 
 from planted import planted_bugs
-from tensorbaton_conformance.harness.options import Options
-from tensorbaton_conformance.harness.registry import find_check
-from tensorbaton_conformance.harness.suite import Suite
+from tensorbaton_conformance.options import Options
+from tensorbaton_conformance.registry import find_check
+from tensorbaton_conformance.suite import Suite
 
 BUGS = planted_bugs()
 

@@ -1,15 +1,16 @@
 """`tensorbaton run` end to end, and the benchmark cases for their results alone."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from tensorbaton_benchmarks.running import benchmark_runner, time_case
 
 from commands import tensorbaton
 from tensorbaton_benchmarks.cases import selected_cases
-from tensorbaton_benchmarks.runner import Runner
-from tensorbaton_benchmarks.timing import Effort
-from tensorbaton_conformance.harness.options import Options
+from tensorbaton_benchmarks.timing import Budget
+from tensorbaton_conformance.options import Options
 
 
 def test_run_checks_benchmarks_and_reports(tmp_path):
@@ -23,13 +24,12 @@ def test_run_checks_benchmarks_and_reports(tmp_path):
     assert "scopes.device" in page
 
 
-@pytest.mark.parametrize(("implementation", "least"), [("reference", 20), ("minimal", 12)])
+@pytest.mark.parametrize(("implementation", "least"), [("reference", 18), ("minimal", 10)])
 def test_default_cases_run_and_get_the_right_results(implementation, least, tmp_path):
-    runner = Runner(Options(implementation), tmp_path)
-    try:
-        cases = [case for case in selected_cases((), full=False) if not runner.unsupported(case)]
-        outcomes = {case.id: runner.run(case, Effort(0, 1, complete=False)) for case in cases}
-    finally:
-        runner.close()
-    assert len(outcomes) >= least
-    assert {id: outcome.seen for id, outcome in outcomes.items() if outcome.status != "passed"} == {}
+    options = Options(implementation)
+    with closing(benchmark_runner(options)) as runner:
+        outcomes = {
+            case.id: time_case(runner, case, Budget(0, 1, complete=False)) for case in selected_cases(options)
+        }
+    assert sum(outcome.status == "passed" for outcome in outcomes.values()) >= least
+    assert {id: outcome.seen for id, outcome in outcomes.items() if outcome.status.is_failure} == {}

@@ -5,8 +5,8 @@ from collections import Counter
 
 from planted import planted_bugs
 from tensorbaton_conformance.contracts import CONTRACTS
-from tensorbaton_conformance.harness.known_failures import read_known
-from tensorbaton_conformance.harness.registry import load_checks
+from tensorbaton_conformance.known_failures import read_known
+from tensorbaton_conformance.registry import load_checks
 
 CHECKS = load_checks()
 

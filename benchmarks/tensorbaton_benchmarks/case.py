@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from tensorbaton_conformance.harness.implementations import load_on
-from tensorbaton_conformance.harness.trial import Trial
+from tensorbaton_conformance.loading import load_on
+from tensorbaton_conformance.trial import Trial
 
 Parameter = int | str
 
@@ -49,7 +49,7 @@ Setup = Callable[..., AbstractContextManager[Workload]]
 
 
 @dataclass(frozen=True)
-class Rival:
+class Baseline:
     """Timed in turn with the case. A peer does the same job; a limit is the least that the job could cost."""
 
     name: str
@@ -59,7 +59,15 @@ class Rival:
     """The ratio that the reference aims to stay under."""
     target_across_hosts: float | None = None
 
-    def aiming(self, target: float | None) -> "Rival":
+    own: bool = False
+    """Whether a peer runs the implementation's own code."""
+
+    @property
+    def is_foreign(self) -> bool:
+        """Its faults are then not the case's."""
+        return self.kind == "peer" and not self.own
+
+    def aiming(self, target: float | None) -> "Baseline":
         return replace(self, target=target)
 
 
@@ -78,18 +86,20 @@ class Case:
     name: str
     setup: Setup
     params: Mapping[str, Parameter] = field(default_factory=dict)
-    rivals: Sequence[Rival] = ()
+    baselines: Sequence[Baseline] = ()
     needs: Sequence[str] = ()
     """Capabilities of the case's contract."""
     unit: str = "calls"
     """What one operation is. A case that moves `payload` bytes in each reports bytes instead."""
     payload: int = 0
+    shared_bytes: int = 0
+    """How much of /dev/shm it needs."""
     contended: bool = False
     """Whether several threads or processes take part, which makes timings noisier."""
     full: bool = False
     """Whether it is left to full runs."""
     gpu: bool = False
-    """Whether it runs only on a GPU. The rivals of other cases are on the CPU, and are left out there."""
+    """Whether it runs only on a GPU. The baselines of other cases are on the CPU, and are left out there."""
 
     @property
     def id(self) -> str:

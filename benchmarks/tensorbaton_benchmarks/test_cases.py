@@ -6,73 +6,69 @@ from typing import Any
 
 import pytest
 
-from tensorbaton_conformance.harness.implementations import BrokenImplementation
-from tensorbaton_conformance.harness.options import Options
-from tensorbaton_conformance.harness.results import Outcome
-from tensorbaton_conformance.ranks.plugin import crews_of
+from tensorbaton_conformance.files import write_output
+from tensorbaton_conformance.pytest_plugin.options import options_of
+from tensorbaton_conformance.pytest_plugin.private import add_timing
+from tensorbaton_conformance.pytest_plugin.ranks.hooks import pool_of
+from tensorbaton_conformance.results import BrokenRun
+from tensorbaton_conformance.runner import Runner
 
-from .case import Case
+from .benchmark_file import BenchmarkFile
 from .cases import CASES, selected_cases
-from .figures import extra_info
-from .runner import QUICK, THOROUGH, Runner
-
-
-class _Replay:
-    """A clock that hands pytest-benchmark the samples which another process took."""
-
-    def __init__(self) -> None:
-        self._readings: Iterator[float] = iter(())
-
-    def load(self, samples: list[float]) -> None:
-        self._readings = (reading for sample in samples for reading in (0.0, sample))
-
-    def read(self) -> float:
-        return next(self._readings)
-
-
-_clock = _Replay()
+from .running import benchmark_runner, time_case
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    option = metafunc.config.option
     try:
-        cases = selected_cases(option.tb_only, option.tb_full, option.tb_device)
-    except ValueError as error:
+        cases = selected_cases(options_of(metafunc.config))
+    except BrokenRun as error:
         pytest.fail(str(error), pytrace=False)
-    metafunc.parametrize("case_id", [pytest.param(case.id, id=case.id, marks=_marks(case)) for case in cases])
-
-
-def _marks(case: Case) -> list[pytest.MarkDecorator]:
-    on_ranks = [pytest.mark.ranks(once=True)] if case.ranks else []
-    return [pytest.mark.benchmark(group=case.name, timer=_clock.read), *on_ranks]
+    on_ranks = pytest.mark.ranks(once=True)
+    metafunc.parametrize(
+        "case_id", [pytest.param(one.id, id=one.id, marks=on_ranks if one.ranks else ()) for one in cases]
+    )
 
 
 @pytest.fixture(scope="session")
-def runner(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Runner]:
-    options = Options.of(request.config)
+def runner(pytestconfig: pytest.Config) -> Iterator[Runner]:
     try:
-        runner = Runner(options, tmp_path_factory.mktemp("cache"))
-    except (BrokenImplementation, RuntimeError, ValueError) as error:
-        request.session.shouldstop = problem = str(error)
-    else:
-        with closing(runner):
-            yield runner
-        return
-    pytest.fail(problem, pytrace=False)
+        made = benchmark_runner(options_of(pytestconfig), pool_of(pytestconfig))
+    except BrokenRun as error:
+        pytest.exit(str(error))
+    with closing(made):
+        yield made
 
 
-def test_case(case_id: str, runner: Runner, benchmark: Any, pytestconfig: pytest.Config) -> None:
-    case = CASES[case_id]
-    outcome = runner.run(case, THOROUGH if runner.options.full else QUICK, crews_of(pytestconfig))
-    _require_timings(outcome)
-    _clock.load(outcome.value.samples)
-    benchmark.extra_info.update(extra_info(case, outcome.value, runner.options))
-    benchmark.pedantic(lambda: None, rounds=len(outcome.value.samples))
+@pytest.fixture(scope="session")
+def file(runner: Runner, request: pytest.FixtureRequest) -> BenchmarkFile:
+    request.config.pluginmanager.register(_Conclusion(made := BenchmarkFile(runner.options)))
+    return made
 
 
-def _require_timings(outcome: Outcome) -> None:
+class _Conclusion:
+    def __init__(self, file: BenchmarkFile) -> None:
+        self._file = file
+
+    def pytest_benchmark_update_json(self, output_json: dict[str, Any]) -> None:
+        output_json.update(self._file.failures())
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if session.exitstatus == pytest.ExitCode.INTERRUPTED or hasattr(session.config, "workerinput"):
+            return
+        if (path := session.config.option.tb_bench_json) and self._file.has_results():
+            write_output(path, self._file.as_json())
+        if problem := self._file.why_broken():
+            pytest.exit(problem, pytest.ExitCode.INTERRUPTED)
+
+
+def test_case(
+    case_id: str, runner: Runner, file: BenchmarkFile, benchmark: Any, request: pytest.FixtureRequest
+) -> None:
+    benchmark.skipped = True  # another process takes the samples
+    outcome = time_case(runner, CASES[case_id])
+    entry = file.add(CASES[case_id], outcome)
     if outcome.status.is_failure:
-        lines = (f"Expected: {outcome.expected}", f"Seen:     {outcome.seen}", "", outcome.evidence)
-        pytest.fail("\n".join(lines).strip(), pytrace=False)
-    if not outcome.status.ran:
+        pytest.fail(outcome.explained(), pytrace=False)
+    if entry is None:
         pytest.skip(f"{outcome.status}: {outcome.seen}")
+    add_timing(request.config, {**entry, "fullname": request.node.nodeid})

@@ -1,21 +1,19 @@
-"""Times a case and its rivals in turn, in short samples, so that a drifting machine treats all alike."""
+"""Times a case and its baselines in turn, in short samples, so that a drifting machine treats all alike."""
 
 import contextlib
 import gc
 import itertools
 import re
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tensorbaton_conformance.gpu import gpu_named, on_cpu
-from tensorbaton_conformance.harness.implementations import BrokenImplementation
-from tensorbaton_conformance.harness.results import NotRun
+from tensorbaton_conformance.results import BrokenRun, NotRun, Outcome, Verdict
 
-from .case import Bench, Case, Workload
+from .case import Baseline, Bench, Case, Workload
 
-DEADLINE_SECONDS = 180
 _SAMPLE_SECONDS = 0.002
 _WARM_UP_SECONDS = 0.01
 _MOST_ROUNDS = 500
@@ -23,16 +21,16 @@ _MOST_LATENCIES = 2000
 
 
 @dataclass(frozen=True)
-class Effort:
+class Budget:
     seconds: float
     """About how long to time each contender."""
     least_rounds: int
     complete: bool = True
-    """Whether to time the rivals and single steps too."""
+    """Whether to time the baselines and single steps too."""
 
 
 @dataclass(frozen=True)
-class Team:
+class RankSync:
     """How the ranks of a case keep in step. The default is one process on its own."""
 
     barrier: Callable[[], object] = lambda: None
@@ -46,23 +44,24 @@ class Timings:
     samples: list[float]
     latencies: list[float]
     """Of single steps, where a sample is the mean of many."""
-    rivals: dict[str, list[float]]
+    baselines: dict[str, list[float]]
     absent: dict[str, str]
-    """The rivals that cannot run here, and why."""
+    """The baselines that cannot run here, and why."""
     peak_memory: int
     hosts: int = 1
+    oversubscribed: bool = False
 
 
 class _Contender:
-    def __init__(self, workload: Workload, team: Team, finish: Callable[[], object]) -> None:
+    def __init__(self, workload: Workload, sync: RankSync, finish: Callable[[], object]) -> None:
         self._workload = workload
-        self._team = team
+        self._sync = sync
         self._finish = finish
         self.samples: list[float] = []
         self.verify()
         # Every rank must arrive at the same counts, so each decision rests on the slowest one's time.
         self.steps = 1
-        while (seconds := team.largest(self.time(self.steps))) < _WARM_UP_SECONDS:
+        while (seconds := sync.largest(self.time(self.steps))) < _WARM_UP_SECONDS:
             self.steps *= 2
         self.step_seconds = seconds / self.steps
         self.steps = max(1, round(_SAMPLE_SECONDS / self.step_seconds))
@@ -79,7 +78,7 @@ class _Contender:
             if prepare:
                 prepare()
             self._finish()
-            self._team.barrier()
+            self._sync.barrier()
             repeats = itertools.repeat(None, batch)
             began = time.perf_counter()
             for _ in repeats:
@@ -92,44 +91,63 @@ class _Contender:
         return self.time(steps) / (steps * self._workload.operations)
 
 
-def measure(case: Case, bench: Bench, effort: Effort, team: Team) -> Timings:
+def trying(baseline: Baseline) -> str:
+    return f"{baseline.name} to run"
+
+
+@contextlib.contextmanager
+def _excusing(baseline: Baseline | None, absent: dict[str, str]) -> Iterator[None]:
+    """A peer's fault is put down to that peer, so that the case can be timed again without it."""
+    try:
+        yield
+    except Exception as error:
+        if baseline and isinstance(error, BrokenRun | ImportError | NotRun):
+            absent[baseline.name] = error.outcome.seen if isinstance(error, NotRun) else str(error)
+        elif baseline and baseline.is_foreign:
+            raise Verdict(replace(Outcome.of(error), expected=trying(baseline))) from error
+        else:
+            raise
+
+
+def measure(case: Case, bench: Bench, budget: Budget, sync: RankSync, absent: dict[str, str]) -> Timings:
+    """`absent` has the baselines to leave out, and gains those that cannot run here."""
     cpu = on_cpu(bench.device)
     # A clock is read only when the device is idle.
     finish = (lambda: None) if cpu else gpu_named(bench.device).finish
     with contextlib.ExitStack() as stack:
         peak_field = _reset_peak_memory()
         before = _memory("VmRSS")
-        ours = _Contender(stack.enter_context(case.setup(bench, **case.params)), team, finish)
-        peak_memory = max(0, _memory(peak_field) - before)  # before any rival has added its own
+        ours = _Contender(stack.enter_context(case.setup(bench, **case.params)), sync, finish)
+        peak_memory = max(0, _memory(peak_field) - before)  # before any baseline has added its own
 
-        rivals, absent = {}, {}
-        for rival in case.rivals if effort.complete and (cpu or case.gpu) else ():
-            try:
-                workload = stack.enter_context(rival.setup(bench, **case.params))
-            except (BrokenImplementation, ImportError, NotRun) as error:
-                absent[rival.name] = error.outcome.seen if isinstance(error, NotRun) else str(error)
-            else:
-                rivals[rival.name] = _Contender(workload, team, finish)
+        theirs: dict[Baseline, _Contender] = {}
+        for baseline in case.baselines if budget.complete and (cpu or case.gpu) else ():
+            if baseline.name not in absent:
+                with _excusing(baseline, absent), bench.trial.expecting(trying(baseline)):
+                    workload = stack.enter_context(baseline.setup(bench, **case.params))
+                    theirs[baseline] = _Contender(workload, sync, finish)
 
-        everyone = [ours, *rivals.values()]
-        longest = max(one.step_seconds * one.steps for one in everyone)
-        rounds = min(_MOST_ROUNDS, max(effort.least_rounds, round(effort.seconds / longest)))
+        turns: list[tuple[Baseline | None, _Contender]] = [(None, ours), *theirs.items()]
+        longest = max(one.step_seconds * one.steps for _, one in turns)
+        rounds = min(_MOST_ROUNDS, max(budget.least_rounds, round(budget.seconds / longest)))
         gc.freeze()  # so that a collection costs the same whatever was imported or set up
         stack.callback(gc.unfreeze)
         singles = (
             max(1, min(_MOST_LATENCIES // rounds, ours.steps // 4))
-            if ours.steps > 1 and effort.complete
+            if ours.steps > 1 and budget.complete
             else 0
         )
         latencies: list[float] = []
         for turn in range(rounds):
             latencies += [ours.sample(1) for _ in range(singles)]
-            for contender in everyone if turn % 2 else reversed(everyone):
-                contender.samples.append(contender.sample(contender.steps))
-        for contender in everyone:
-            contender.verify()
-    theirs = {name: one.samples for name, one in rivals.items()}
-    return Timings(ours.samples, latencies or ours.samples, theirs, absent, peak_memory)
+            for whose, contender in turns if turn % 2 else reversed(turns):
+                with _excusing(whose, absent):
+                    contender.samples.append(contender.sample(contender.steps))
+        for whose, contender in turns:
+            with _excusing(whose, absent):
+                contender.verify()
+    samples = {baseline.name: one.samples for baseline, one in theirs.items() if baseline.name not in absent}
+    return Timings(ours.samples, latencies or ours.samples, samples, absent, peak_memory)
 
 
 def slowest(ranks: list[Timings]) -> Timings:
@@ -138,13 +156,12 @@ def slowest(ranks: list[Timings]) -> Timings:
     def largest(series: list[list[float]]) -> list[float]:
         return [max(values) for values in zip(*series, strict=True)]
 
-    return Timings(
-        largest([one.samples for one in ranks]),
-        largest([one.latencies for one in ranks]),
-        {name: largest([one.rivals[name] for one in ranks]) for name in ranks[0].rivals},
-        ranks[0].absent,
-        max(one.peak_memory for one in ranks),
-        ranks[0].hosts,
+    return replace(
+        ranks[0],
+        samples=largest([one.samples for one in ranks]),
+        latencies=largest([one.latencies for one in ranks]),
+        baselines={name: largest([one.baselines[name] for one in ranks]) for name in ranks[0].baselines},
+        peak_memory=max(one.peak_memory for one in ranks),
     )
 
 

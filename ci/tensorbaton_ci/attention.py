@@ -42,6 +42,16 @@ def needing_attention(overview: Overview) -> list[Item]:
     items = [Item(Kind.LEFT_OUT, "", message) for message in overview.left_out]
     for column in overview.columns:
         items += _of_checks(column)
+    for (subject, id), failure in overview.failed_cases.items():
+        items.append(
+            Item(
+                Kind.FAILURE,
+                id,
+                f"The benchmark's status is {failure.status}: {failure.seen}",
+                subject,
+                failure.contract,
+            )
+        )
     several_machines = len({run.machine for run in overview.bench_runs}) > 1
     for series in overview.series:
         where = f" On {series.key.machine}." if several_machines else ""

@@ -1,61 +1,46 @@
 """Benchmarks one implementation and sums the run up on the terminal."""
 
-import tempfile
-import textwrap
-from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tensorbaton_conformance.harness.files import write_atomically
+from tensorbaton_benchmarks.benchmark_file import BenchmarkFile
+from tensorbaton_benchmarks.cases import selected_cases
+from tensorbaton_benchmarks.running import benchmark_runner, time_case
+from tensorbaton_conformance.files import write_output
+from tensorbaton_conformance.options import Options
+from tensorbaton_conformance.results import BrokenRun, Status
 
-from .output.text import byte_count, counted, duration, figure, printable, rate
-from .pytest_run import PytestRun, run_pytest
-from .runs import Case, Ratio
-from .stored_comparison import read_timings
-
-_LOG_WIDTH = 200
-
-
-def run_benchmarks(
-    implementation: str, arguments: Sequence[str], json_path: Path | None, users_arguments: Sequence[str] = ()
-) -> int:
-    """Returns the exit status: 1 if a case hung, crashed or got a wrong result. A broken run is a `ValueError`."""
-    with tempfile.TemporaryDirectory() as folder:
-        results = Path(folder, "benchmarks.json")
-        arguments = [
-            f"--tb-impl={implementation}",
-            f"--benchmark-json={results}",
-            "--benchmark-only",
-            *arguments,
-        ]
-        arguments.append(f"--benchmark-storage={folder}")
-        run = run_pytest("tensorbaton_benchmarks", f"Timing {implementation}", arguments, users_arguments)
-        timed = results.exists() and results.stat().st_size > 0
-        if run.status > 1 or not (timed or run.failures):
-            raise ValueError(_why_broken(run))
-        cases = read_timings(results).cases if timed else ()
-        if json_path and timed:
-            write_atomically(json_path, results.read_text(encoding="utf-8"))
-    _show(implementation, cases, run)
-    return run.status
+from .output.terminal import Terminal, progress
+from .output.text import byte_count, counted, duration, figure, rate
+from .reading import parse_case
+from .runs import Ratio
 
 
-def _why_broken(run: PytestRun) -> str:
-    if run.failures:
-        return next(iter(run.failures.values()))
-    return f"no benchmark ran: {next(iter(run.skips.values()))}" if run.skips else run.complaint()
+def run_benchmarks(options: Options, json_path: Path | None) -> int:
+    """Returns the exit status: 1 if a case hung, crashed or got a wrong result. A broken run is raised."""
+    cases, file = selected_cases(options), BenchmarkFile(options)
+    with progress(f"Timing {options.implementation}") as report, closing(benchmark_runner(options)) as runner:
+        for number, case in enumerate(cases):
+            report(number, len(cases), case.id)
+            file.add(case, time_case(runner, case))
+    if file.has_results():
+        if json_path:
+            write_output(json_path, file.as_json())
+        _show(options.implementation, runner.description.files, file)
+    if problem := file.why_broken():
+        raise BrokenRun(problem)
+    return int(any(outcome.status.is_failure for outcome in file.outcomes.values()))
 
 
-def _show(implementation: str, cases: Sequence[Case], run: PytestRun) -> None:
-    console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = _LOG_WIDTH
-    for id, text in run.failures.items():
-        console.print(Text(f"FAILED {id}", "bold red"))
-        console.print(Text(printable(textwrap.indent(text, "  "))), "", soft_wrap=True)
+def _show(implementation: str, sources: list[str], file: BenchmarkFile) -> None:
+    console, cases = Terminal(), list(map(parse_case, file.entries))
+    failures = {id: outcome for id, outcome in file.outcomes.items() if outcome.status.is_failure}
+    for id, outcome in failures.items():
+        console.failure(f"{outcome.status.upper()} {id}", outcome.explained())
+    console.say(f"Timed {', '.join(sources)}")
     table = Table(box=None, pad_edge=False)
     table.add_column("case", overflow="fold")
     wide = console.width >= 140
@@ -74,11 +59,11 @@ def _show(implementation: str, cases: Sequence[Case], run: PytestRun) -> None:
         console.print(table)
     if any(case.oversubscribed for case in cases):
         console.print("* more ranks than cores")
-    for id, reason in run.skips.items():
-        if reason.startswith("not-run"):
-            console.print(Text(printable(f"{id}: {reason}"), "yellow"), soft_wrap=True)
-    failed = f", {len(run.failures)} failed" if run.failures else ""
-    console.print(Text(printable(f"{implementation}: {counted(len(cases), 'case')} timed{failed}"), "bold"))
+    for id, outcome in file.outcomes.items():
+        if outcome.status is Status.NOT_RUN:
+            console.say(f"{id}: not run: {outcome.seen}", "yellow")
+    failed = f", {len(failures)} failed" if failures else ""
+    console.say(f"{implementation}: {counted(len(cases), 'case')} timed{failed}", "bold")
 
 
 def _described(ratio: Ratio) -> Text:

@@ -1,84 +1,64 @@
 """Checks one implementation and sums the run up on the terminal."""
 
-import json
-import tempfile
-import textwrap
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from contextlib import closing
 
-from rich.console import Console
 from rich.table import Table
-from rich.text import Text
 
-from tensorbaton_conformance.harness.files import write_atomically
-from tensorbaton_conformance.harness.results import Status
+from tensorbaton import FormatError
+from tensorbaton_conformance.conclusion import CheckRun, remarks
+from tensorbaton_conformance.options import Options
+from tensorbaton_conformance.results import BrokenRun, CheckFile, Status, tally
+from tensorbaton_conformance.suite import Suite, selected_checks
 
-from .output.text import counted, printable
-from .pytest_run import run_pytest
-
-
-def run_checks(
-    implementation: str, arguments: Sequence[str], json_path: Path | None, users_arguments: Sequence[str] = ()
-) -> int:
-    """Returns the exit status, 0 or 1. A broken run is a `ValueError`, raised after its file is written."""
-    with tempfile.TemporaryDirectory() as folder:
-        results = Path(folder, "checks.json")
-        arguments = ["-p", "no:benchmark", f"--tb-impl={implementation}", f"--tb-json={results}", *arguments]
-        run = run_pytest("tensorbaton_conformance", f"Checking {implementation}", arguments, users_arguments)
-        if not results.exists():
-            raise ValueError(run.complaint())
-        text = results.read_text(encoding="utf-8")
-    if json_path:
-        write_atomically(json_path, text)
-    document = json.loads(text)
-    if document["error"]:
-        raise ValueError(document["error"])
-    judged = {check["id"] for check in document["checks"]}
-    if run.status > 1 or run.failures.keys() - judged:
-        raise ValueError("\n".join(run.failures.values()) or run.complaint())
-    _show(document, with_failures=not users_arguments)
-    return run.status
+from .output.terminal import Terminal, progress
 
 
-def split_by_contract(path: Path) -> None:
-    """Replace a check file by one for each contract, as separate runs with `--only` would have written them."""
-    document = json.loads(path.read_text(encoding="utf-8"))
-    for contract in dict.fromkeys(check["contract"] for check in document["checks"]):
-        part = {**document, "checks": [one for one in document["checks"] if one["contract"] == contract]}
-        write_atomically(path.with_stem(f"{path.stem}-{contract}"), json.dumps(part, indent=1) + "\n")
-    path.unlink()
+def run_checks(options: Options, jobs: int, store: Callable[[CheckFile], None]) -> int:
+    """Returns the exit status. A broken or interrupted run is raised, after it is stored."""
+    run = CheckRun(options)
+    interrupt = None
+    try:
+        checks = selected_checks(options)
+        with progress(f"Checking {options.implementation}") as report, closing(Suite(options)) as suite:
+            run.description, run.device = suite.runner.description, suite.runner.device
+            with closing(suite.run_all(checks, jobs)) as results:
+                for result in results:
+                    run.results.append(result)
+                    report(len(run.results), len(checks), result.id)
+    except (BrokenRun, FormatError) as error:
+        run.error = str(error)
+    except KeyboardInterrupt as error:
+        run.error, interrupt = "the run was interrupted", error
+    file, status = run.conclude()
+    store(file)
+    if any(check.status.ran for check in file.checks) or not file.error:
+        _show(file)
+    if file.error:
+        raise interrupt or BrokenRun(file.error)
+    return status
 
 
-def _show(document: dict[str, Any], with_failures: bool) -> None:
-    console = Console(highlight=False)
-
-    def say(line: str, style: str = "") -> None:
-        console.print(Text(printable(line), style), soft_wrap=True)
-
-    checks = document["checks"]
-    for check in checks:
-        if with_failures and Status(check["status"]).is_failure:
-            say(f"{check['status'].upper()} {check['id']}", "bold red")
-            say(textwrap.indent(check["detail"], "  ") + "\n")
-    counts = Counter((check["contract"], check["status"]) for check in checks)
-    statuses = [status for status in Status if any(seen == status for _, seen in counts)]
+def _show(file: CheckFile) -> None:
+    terminal = Terminal()
+    for check in file.checks:
+        if check.status.is_failure:
+            terminal.failure(f"{check.status.upper()} {check.id}", check.detail)
+    terminal.say(f"Checked {', '.join(file.files)}")
+    counts = Counter((check.contract, check.status) for check in file.checks)
     offered = dict.fromkeys(contract for contract, status in counts if status != Status.UNSUPPORTED)
+    statuses = [status for status in Status if any(counts[contract, status] for contract in offered)]
     table = Table("contract", box=None, pad_edge=False)
     for status in statuses:
         table.add_column(status, justify="right", style="bold red" if status.is_failure else "")
     for contract in offered:
         table.add_row(contract, *(str(counts[contract, status] or "-") for status in statuses))
-    console.print(table)
-    for reason, count in Counter(one["detail"] for one in checks if one["status"] == Status.NOT_RUN).items():
-        say(f"{counted(count, 'check')} not run: {reason}", "yellow")
-    for notice in document["notices"]:
-        say(notice, "yellow")
-    totals = Counter(check["status"] for check in checks if check["contract"] in offered)
-    tally = ", ".join(f"{totals[status]} {status}" for status in statuses if totals[status])
-    name = " ".join(filter(None, [document["implementation"], document["version"]]))
-    say(
-        f"{name}: {tally or 'no checks'}",
-        "bold red" if any(status.is_failure for status in statuses) else "bold",
-    )
+    terminal.print(table)
+    if others := dict.fromkeys(contract for contract, _ in counts if contract not in offered):
+        terminal.say(f"not offered: {', '.join(others)}")
+    for remark in remarks(file):
+        terminal.say(remark, "yellow")
+    name = " ".join(filter(None, [file.implementation, str(file.version or "")]))
+    style = "bold red" if any(status.is_failure for status in statuses) else "bold"
+    terminal.say(f"{name}: {tally([check for check in file.checks if check.contract in offered])}", style)

@@ -1,9 +1,12 @@
 """The `tensorbaton` command."""
 
 import io
+import signal
 import sys
 
 import typer
+
+from tensorbaton_conformance.workers import unsupported_system
 
 from .commands.bench import bench
 from .commands.check import check
@@ -14,14 +17,15 @@ from .commands.report import report
 from .commands.run import run
 from .commands.sweep import sweep
 from .commands.targets import targets
-from .output.text import printable
+from .output.text import complain
 
 _BROKEN_RUN = 2
 
 app = typer.Typer(
     help="Tells you whether code that passes tensors between threads, processes and ranks is right, "
     "and whether it got slower.",
-    epilog="Exit status: 0 all well, 1 something failed or regressed, 2 the run itself is broken.",
+    epilog="Exit status: 0 all well, 1 something failed or regressed, 2 the run itself is broken, "
+    "3 it could not tell.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -31,11 +35,11 @@ for command in (run, check, bench, compare, report, record, export, targets, swe
     app.command()(command)
 
 
-def complain(error: Exception) -> None:
-    typer.echo(f"tensorbaton: {printable(str(error))}", err=True)
-
-
 def main() -> None:
+    if problem := unsupported_system():
+        complain(problem)
+        sys.exit(_BROKEN_RUN)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that results so far are stored
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

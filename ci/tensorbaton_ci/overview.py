@@ -13,8 +13,8 @@ from tensorbaton_ci.history.store import record_name
 from tensorbaton_ci.output.text import printable
 from tensorbaton_ci.policy import Policy
 from tensorbaton_ci.reading import read_run, run_files
-from tensorbaton_ci.runs import BenchRun, Check, CheckRun
-from tensorbaton_conformance.harness.results import Status
+from tensorbaton_ci.runs import BenchRun, CheckRun
+from tensorbaton_conformance.results import Result, Status
 from tensorbaton_conformance.settings import load_settings
 
 
@@ -22,7 +22,7 @@ from tensorbaton_conformance.settings import load_settings
 class Cell:
     """The newest result of one check, the run that gave it, and its status in the run before."""
 
-    check: Check
+    check: Result
     run: CheckRun
     was: Status | None
     is_new: bool
@@ -62,6 +62,20 @@ class Overview:
 
     def cells_of(self, check_id: str) -> list[Cell]:
         return [column.cells[check_id] for column in self.columns if check_id in column.cells]
+
+    @cached_property
+    def failed_cases(self) -> dict[tuple[str, str], Result]:
+        """By subject and id, the benchmark cases that failed, and that no later run has timed."""
+        timed = {
+            (one.key.subject, one.key.id): one.positions[-1]
+            for one in sorted(self.series, key=lambda one: one.positions[-1])
+        }
+        return {
+            (run.failed_subject, failure.id): failure
+            for position, run in enumerate(self.bench_runs)
+            for failure in run.failures
+            if timed.get((run.failed_subject, failure.id), -1) < position
+        }
 
     @cached_property
     def current(self) -> list[Series]:
@@ -119,7 +133,7 @@ def _still_telling(runs: list[CheckRun]) -> list[CheckRun]:
 
 
 def _column(runs: Sequence[CheckRun]) -> Column:
-    by_contract: defaultdict[str, dict[int, dict[str, Check]]] = defaultdict(lambda: defaultdict(dict))
+    by_contract: defaultdict[str, dict[int, dict[str, Result]]] = defaultdict(lambda: defaultdict(dict))
     for age, run in enumerate(runs):
         for check in run.checks:
             by_contract[check.contract][age][check.id] = check

@@ -6,21 +6,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from tensorbaton_conformance.harness.results import Status
+from tensorbaton_conformance.results import Result
 
 Parameter = str | int | float | bool
-
-
-@dataclass(frozen=True)
-class Check:
-    id: str
-    contract: str
-    level: str
-    status: Status
-    rule: str
-    upstream: str
-    detail: str
-    seconds: float
 
 
 @dataclass(frozen=True)
@@ -35,7 +23,7 @@ class CheckRun:
     seed: int | None
     error: str
     notices: Sequence[str]
-    checks: Sequence[Check]
+    checks: Sequence[Result]
 
     @property
     def subject(self) -> str:
@@ -101,7 +89,11 @@ class Case:
     @property
     def subject(self) -> str:
         """What was timed."""
-        return self.implementation if self.device == "cpu" else f"{self.implementation} ({self.device})"
+        return subject_of(self.implementation, self.device)
+
+
+def subject_of(implementation: str, device: str) -> str:
+    return implementation if device == "cpu" else f"{implementation} ({device})"
 
 
 @dataclass(frozen=True)
@@ -116,13 +108,16 @@ class BenchRun:
     python_version: str
     xdist: bool
     cases: Sequence[Case]
+    failures: Sequence[Result] = ()
+    """Our cases that hung, crashed or got a wrong result."""
+    failed_subject: str = ""
 
     @property
     def flaw(self) -> str:
         """Why nothing can be concluded from this run, or an empty string."""
         if self.xdist:
             return "its timings were taken under pytest-xdist, beside other tests; time again without -n"
-        if not self.cases:
+        if not self.cases and not self.failures:
             return "it is an empty run, with no benchmarks; pytest-benchmark times nothing under xdist"
         return ""
 

@@ -55,10 +55,15 @@ def compare_runs(
         for contended in (False, True)
     }
     comparable = across_machines or old.machine == new.machine
+    failed = {(new.failed_subject if qualify else "", one.id): one for one in new.failures}
     cases = []
-    for key in before | after:
+    for key in dict.fromkeys([*before, *after, *failed]):
         label = ": ".join(filter(None, key))
-        if key not in after:
+        if key in failed:
+            cases.append(
+                CaseComparison(label, Verdict.FAILED, note=f"{failed[key].status}; {failed[key].seen}")
+            )
+        elif key not in after:
             cases.append(CaseComparison(label, Verdict.MISSING, old=before[key].median))
         elif key not in before:
             cases.append(CaseComparison(label, Verdict.ADDED, new=after[key].median))
@@ -72,10 +77,10 @@ def compare_runs(
             elif not comparable:
                 verdict = Verdict.INCOMPARABLE
             cases.append(CaseComparison(label, verdict, was.median, now.median, estimate, threshold, note))
-    if not pairs and allow_missing:
+    if not pairs and not failed and allow_missing:
         raise ValueError(f"{old.path} and {new.path} have no case in common, so nothing was compared")
     warnings = _warnings(old, new, comparable)
-    if len(pairs) < len(before) and not allow_missing:
+    if before.keys() - pairs.keys() - failed.keys() and not allow_missing:
         warnings.append(_MISSING)
     return Comparison(_origin(old), _origin(new), cases, warnings, allow_missing)
 

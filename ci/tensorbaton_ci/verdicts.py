@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from tensorbaton_conformance.results import ExitStatus
+
 
 class Verdict(StrEnum):
     """In the order of their claim on the reader."""
 
+    FAILED = "failed"
     SLOWER = "slower"
     MISSING = "missing"
     NOISY = "too noisy"
@@ -58,10 +61,16 @@ class Comparison:
     cases: Sequence[CaseComparison]
     warnings: Sequence[str] = ()
     allow_missing: bool = False
+    undecided: bool = False
+    """Whether something that was to be judged could not be."""
 
     def fails(self, case: CaseComparison) -> bool:
-        return case.verdict is Verdict.SLOWER or (case.verdict is Verdict.MISSING and not self.allow_missing)
+        return case.verdict in (Verdict.FAILED, Verdict.SLOWER) or (
+            case.verdict is Verdict.MISSING and not self.allow_missing
+        )
 
     @property
     def exit_status(self) -> int:
-        return int(any(map(self.fails, self.cases)))
+        if any(map(self.fails, self.cases)):
+            return ExitStatus.FAILED
+        return ExitStatus.UNDECIDED if self.undecided else ExitStatus.OK

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from .contracts import CONTRACTS
-from .harness.registry import Check, load_checks
+from .registry import Check, load_checks
 
 _NOTICE = "<!-- Generated: python -m tensorbaton_conformance.manual docs -->"
 

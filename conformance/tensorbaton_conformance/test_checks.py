@@ -2,17 +2,16 @@
 
 import pytest
 
-from .harness.items import run_as_test, selected_checks
-from .harness.registry import Check, load_checks
+from .workers import unsupported_system
 
+if problem := unsupported_system():
+    pytest.exit(problem)
 
-def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    # If --tb-only matches nothing, the first item stops the run and says so.
-    checks = selected_checks(metafunc.config) or load_checks()
-    on_ranks = pytest.mark.ranks(once=True)
-    metafunc.parametrize(
-        "check", [pytest.param(one, id=one.id, marks=on_ranks if one.ranks else ()) for one in checks]
-    )
+from .pytest_plugin.checks import parametrize as pytest_generate_tests
+from .pytest_plugin.checks import run_as_test
+from .registry import Check
+
+__all__ = ["pytest_generate_tests"]
 
 
 def test_check(check: Check, request: pytest.FixtureRequest) -> None:

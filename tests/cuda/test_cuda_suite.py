@@ -9,7 +9,7 @@ import stand_in
 from commands import tensorbaton
 from tensorbaton_conformance.gpu import Gpu
 from tensorbaton_conformance.gpu.wrapping import HostView
-from tensorbaton_conformance.harness.registry import load_checks
+from tensorbaton_conformance.registry import load_checks
 
 NO_GPU = {**stand_in.environment(), "PYTHONPATH": "", "CUDA_VISIBLE_DEVICES": ""}
 GPU_CHECKS = [check.id for check in load_checks() if check.gpu]

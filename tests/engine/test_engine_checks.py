@@ -6,10 +6,10 @@ from contextlib import closing
 import pytest
 
 from tensorbaton_conformance import histories
-from tensorbaton_conformance.harness.options import Options
-from tensorbaton_conformance.harness.registry import find_check, load_checks
-from tensorbaton_conformance.harness.suite import Suite
 from tensorbaton_conformance.models.engine import Access, PushOrder, Unfinished, with_runs_split
+from tensorbaton_conformance.options import Options
+from tensorbaton_conformance.registry import find_check, load_checks
+from tensorbaton_conformance.suite import Suite
 
 
 def run(implementation, checks):

@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 from commands import write_scopes
-from tensorbaton_conformance.harness.options import Options
-from tensorbaton_conformance.harness.registry import find_check, load_checks
-from tensorbaton_conformance.harness.suite import Suite
+from tensorbaton_conformance.options import Options
+from tensorbaton_conformance.registry import find_check, load_checks
+from tensorbaton_conformance.suite import Suite
 
 
 def results(folder, changes, *ids, patience=1.0):

@@ -1,13 +1,13 @@
 import pytest
 
 from tensorbaton import FormatError
-from tensorbaton_conformance.harness.known_failures import (
+from tensorbaton_conformance.known_failures import (
     KnownFailure,
     read_known,
     rewrite_known,
     stale_entries,
 )
-from tensorbaton_conformance.harness.results import Result, Status
+from tensorbaton_conformance.results import Result, Status
 
 FILE = """format = 1
 
@@ -31,8 +31,8 @@ reason = "Gone."
 """
 
 
-def result(id, status, detail=""):
-    return Result(id, "a", "safety", status, "", None, [], None, detail, 0.0)
+def result(id, status, seen=""):
+    return Result(id=id, status=status, seen=seen)
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_a_file_saved_on_windows_reads_the_same(path):
 
 def test_rewriting_keeps_what_still_holds(path):
     path.write_text(FILE, encoding="utf-8")
-    new = result("a.new", Status.CRASHED, 'Rule:     x\nSeen:     it said "no"\n')
+    new = result("a.new", Status.CRASHED, 'it said "no"\nand more')
     results = [result("a.racy", Status.PASSED), result("a.mended", Status.PASSED), new]
     stale = stale_entries(read_known(path).values(), results, ["a.kept", "a.racy", "a.mended", "a.new"])
     assert stale == {"a.mended": "the check passes", "a.renamed": "there is no such check"}
@@ -64,11 +64,12 @@ def test_rewriting_keeps_what_still_holds(path):
     ("text", "message"),
     [
         ("a.one\na.two\n", "not a known-failures file"),
-        ("format = 2", "format 1 only"),
-        ('[[knwon]]\nid = "a"', "nothing else"),
-        ('[[known]]\nid = "a"', "entry 1 needs a text for `reason`"),
-        ('[[known]]\nid = "a"\nreason = "r"\nflaky = true', "only id, reason and intermittent"),
-        ('[[known]]\nid = "a"\nreason = "r"\nintermittent = "no"', "true or false"),
+        ("format = 2", "of format 1: Invalid enum value 2"),
+        ('[[knwon]]\nid = "a"', "unknown field `knwon`"),
+        ('[[known]]\nid = "a"', r"missing required field `reason` - at `\$.known\[0\]`"),
+        ('[[known]]\nid = "a"\nreason = " "', "reason"),
+        ('[[known]]\nid = "a"\nreason = "r"\nflaky = true', "unknown field `flaky`"),
+        ('[[known]]\nid = "a"\nreason = "r"\nintermittent = "no"', "Expected `bool`, got `str`"),
         ('[[known]]\nid = "a"\nreason = "r"\n' * 2, "entry 2 lists a a second time"),
     ],
 )

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from commands import write_scopes
-from tensorbaton_conformance.harness.implementations import BrokenImplementation, describe
+from tensorbaton_conformance.description import describe
+from tensorbaton_conformance.results import BrokenRun
 
 QUEUE = """
 class StagingMap:
@@ -41,7 +42,7 @@ def own_imports(monkeypatch):
     ],
 )
 def test_refused(tmp_path, changes, message):
-    with pytest.raises(BrokenImplementation, match=message):
+    with pytest.raises(BrokenRun, match=message):
         describe(write_scopes(tmp_path, changes))
 
 
@@ -53,11 +54,11 @@ def test_refused(tmp_path, changes, message):
     ],
 )
 def test_factories_and_methods_set_on_the_instance_are_accepted(tmp_path, changes):
-    assert describe(write_scopes(tmp_path, changes)).contracts == {"scopes", "staging"}
+    assert describe(write_scopes(tmp_path, changes)).contracts == ["scopes", "staging"]
 
 
 def test_a_file_may_be_named_like_a_standard_module(tmp_path):
-    assert describe(write_scopes(tmp_path, "import queue; queue.Queue", "queue.py")).contracts == {"scopes"}
+    assert describe(write_scopes(tmp_path, "import queue; queue.Queue", "queue.py")).contracts == ["scopes"]
 
 
 def test_an_entry_point_is_found(tmp_path):
@@ -67,9 +68,9 @@ def test_an_entry_point_is_found(tmp_path):
     (info / "METADATA").write_text("Name: theirs\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[tensorbaton.implementations]\ntheir-scopes = mine\n")
     sys.path.append(str(tmp_path))
-    assert describe("their-scopes").file == tmp_path / "mine.py"
+    assert describe("their-scopes").files == [str(tmp_path / "mine.py")]
 
 
 def test_an_unknown_name_lists_the_choices():
-    with pytest.raises(BrokenImplementation, match=r"did you mean 'reference'.*stdlib"):
+    with pytest.raises(BrokenRun, match=r"did you mean 'reference'.*stdlib"):
         describe("refrence")

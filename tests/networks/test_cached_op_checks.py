@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from tensorbaton_conformance.harness.options import Options
-from tensorbaton_conformance.harness.registry import load_checks
-from tensorbaton_conformance.harness.results import Status
-from tensorbaton_conformance.harness.suite import Suite
+from tensorbaton_conformance.options import Options
+from tensorbaton_conformance.registry import load_checks
+from tensorbaton_conformance.results import Status
+from tensorbaton_conformance.suite import Suite
 
 CHECKS = load_checks(["cached_op"])
 

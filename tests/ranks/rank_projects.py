@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tensorbaton_conformance.ranks import launcher
+from tensorbaton_conformance.workers import launcher
 
 HEADER = """
 import os, signal, sys, time, warnings

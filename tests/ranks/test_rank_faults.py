@@ -5,7 +5,7 @@ import signal
 import pytest
 from rank_projects import Project, fake_program, left_behind, mpirun, until
 
-from tensorbaton_conformance.ranks import launcher
+from tensorbaton_conformance.workers import launcher
 
 DYING = """
     @pytest.mark.ranks(2)

@@ -136,7 +136,7 @@ def test_a_failure_shows_its_rank_traceback_and_the_rank_left_waiting(run):
 def test_a_hang_shows_where_each_rank_was(run):
     text = run.text("test_one_rank_hangs[2ranks]")
     assert "rank 1 timed out: it was still running after 3 s" in text
-    assert len(set(re.findall(r"line (\d+) in test_one_rank_hangs", text))) == 2
+    assert len(set(re.findall(r"line (\d+), in test_one_rank_hangs", text))) == 2
 
 
 def test_warnings_reach_the_summary_once(run):

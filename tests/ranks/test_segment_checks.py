@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from rank_projects import mpirun
 
-from tensorbaton_conformance.harness.options import Options
-from tensorbaton_conformance.harness.registry import find_check
-from tensorbaton_conformance.harness.suite import Suite
 from tensorbaton_conformance.models.segments import edges_from, edges_of, is_connected, mixing_matrix
+from tensorbaton_conformance.options import Options
+from tensorbaton_conformance.registry import find_check
+from tensorbaton_conformance.suite import Suite
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tensorbaton_conformance.ranks.launcher import launch_command
+from tensorbaton_conformance.workers.launcher import launch_command
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "decentralized_sgd.py"
 

@@ -1,10 +1,9 @@
 """The cases, one module per contract."""
 
-from collections.abc import Sequence
-
 from tensorbaton_conformance.contracts import CONTRACTS
 from tensorbaton_conformance.gpu import on_cpu
-from tensorbaton_conformance.harness.options import matches
+from tensorbaton_conformance.options import Options, matches
+from tensorbaton_conformance.results import BrokenRun
 
 from ..case import Case
 from . import cached_op, engine, gpu, scopes, segments, staging, storage
@@ -16,12 +15,13 @@ CASES = {
 }
 
 
-def selected_cases(only: Sequence[str], full: bool, device: str = "cpu") -> list[Case]:
-    """The cases that these contracts, names, ids or patterns mean. A long one needs `full`, or its whole id."""
-    for wanted in only:
-        if not any(matches(id, wanted) for id in CASES):
+def selected_cases(options: Options) -> list[Case]:
+    """Long cases, and those for another device, are left out of a selection that means others too."""
+    chosen = set()
+    for wanted in options.only or ["*"]:
+        if not (meant := [case for case in CASES.values() if matches(case.id, wanted)]):
             names = dict.fromkeys(case.name for case in CASES.values())
-            raise ValueError(f"{wanted!r} names no benchmark; there are {', '.join([*CONTRACTS, *names])}")
-    chosen = [case for case in CASES.values() if not only or any(matches(case.id, wanted) for wanted in only)]
-    chosen = [case for case in chosen if not (case.gpu and on_cpu(device))] or chosen
-    return [case for case in chosen if full or not case.full or case.id in only] or chosen
+            raise BrokenRun(f"{wanted!r} names no benchmark; there are {', '.join([*CONTRACTS, *names])}")
+        meant = [case for case in meant if not (case.gpu and on_cpu(options.device))] or meant
+        chosen |= {case.id for case in [one for one in meant if options.full or not one.full] or meant}
+    return [case for case in CASES.values() if case.id in chosen]

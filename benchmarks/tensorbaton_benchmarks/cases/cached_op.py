@@ -13,7 +13,7 @@ from tensorbaton_conformance import networks
 from tensorbaton_conformance.checks import Link, Trial, expect, expect_close
 from tensorbaton_conformance.gpu import on_cpu
 
-from ..case import Bench, Case, Rival, Workload, through, varied
+from ..case import Baseline, Bench, Case, Workload, through, varied
 from .limits import random_floats
 from .threads import side_by_side
 
@@ -134,15 +134,15 @@ def _processes(bench: Bench, threads: int, flags: str) -> Iterator[Workload]:
         caller.result()
 
 
-def _beside(mxnet_target: float) -> list[Rival]:
+def _beside(mxnet_target: float) -> list[Baseline]:
     return [
-        Rival("MXNet", "peer", through("mxnet", _call), mxnet_target),
-        Rival("ONNX Runtime", "peer", through("onnxruntime", _call)),
-        Rival("sgemm", "limit", _sgemm),
+        Baseline("MXNet", "peer", through("mxnet", _call), mxnet_target),
+        Baseline("ONNX Runtime", "peer", through("onnxruntime", _call)),
+        Baseline("sgemm", "limit", _sgemm),
     ]
 
 
-_ALONE = Rival("itself with one caller", "peer", varied(_callers, threads=1))
+_ALONE = Baseline("itself with one caller", "peer", varied(_callers, threads=1), own=True)
 
 CASES = [
     Case("cached_op.call", _call, {"network": "tiny-convolution"}, _beside(0.5)),
@@ -153,7 +153,7 @@ CASES = [
             "cached_op.callers",
             _callers,
             {"threads": 2, "flags": flags},
-            [_ALONE.aiming(1 / 1.8), Rival("as many processes", "limit", _processes)],
+            [_ALONE.aiming(1 / 1.8), Baseline("as many processes", "limit", _processes)],
             needs=["static"] if _FLAGS[flags] else [],
             unit="images",
             contended=True,

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from tensorbaton_conformance.checks import expect_equal
 
-from ..case import Bench, Case, Rival, Workload
+from ..case import Baseline, Bench, Case, Workload
 from .threads import side_by_side
 
 _OPERATIONS = 256
@@ -60,7 +60,7 @@ CASES = [
         "engine.push-wait",
         _push_wait,
         {"threads": threads},
-        [Rival("ThreadPoolExecutor", "peer", _executor)],
+        [Baseline("ThreadPoolExecutor", "peer", _executor)],
         unit="operations",
         contended=True,
         full=threads == 2,

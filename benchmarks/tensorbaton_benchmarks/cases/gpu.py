@@ -11,10 +11,10 @@ import numpy as np
 
 from tensorbaton_conformance.checks import NotRun, expect_close, expect_equal
 from tensorbaton_conformance.gpu import gpu_named
-from tensorbaton_conformance.harness.implementations import load_implementation
+from tensorbaton_conformance.loading import load_implementation
 from tensorbaton_conformance.networks.catalogue import BUILDERS
 
-from ..case import Bench, Case, Rival, Workload
+from ..case import Baseline, Bench, Case, Workload
 from .cached_op import model_of
 from .limits import random_floats
 from .segments import UPSTREAM_SIZE, Averaging
@@ -103,7 +103,7 @@ class _Pipeline:
 
 @functools.cache
 def _turns(bench: Bench, size: int) -> int:
-    """Found once, because the case and its rivals have to compute for equally long."""
+    """Found once, because the case and its baselines have to compute for equally long."""
     probe = _Pipeline(bench, size, _PROBE_TURNS)
     return round(2 * _PROBE_TURNS * probe.seconds(probe.upload) / probe.seconds(probe.compute))
 
@@ -180,7 +180,7 @@ CASES = [
         "segments.gpu-round",
         _round,
         {"size": UPSTREAM_SIZE, "ranks": 2, "transport": "shm"},
-        [Rival("device copies of as many bytes", "limit", _device_copies, 1.5)],
+        [Baseline("device copies of as many bytes", "limit", _device_copies, 1.5)],
         payload=4 * UPSTREAM_SIZE,
         contended=True,
         gpu=True,
@@ -191,8 +191,8 @@ CASES = [
         {"size": 2**22},
         # With a tenth of the upload showing, a batch takes 2.1 uploads where computing alone takes 2.
         [
-            Rival("compute alone", "limit", _compute_alone, 1.05),
-            Rival("upload, then compute", "peer", _one_after_another),
+            Baseline("compute alone", "limit", _compute_alone, 1.05),
+            Baseline("upload, then compute", "peer", _one_after_another),
         ],
         unit="batches",
         gpu=True,
@@ -201,7 +201,7 @@ CASES = [
         "cached_op.gpu-call",
         _call,
         {"network": "resnet-50"},
-        [Rival("PyTorch eager", "peer", _torch_call, 0.5)],
+        [Baseline("PyTorch eager", "peer", _torch_call, 0.5)],
         needs=["static"],
         unit="images",
         gpu=True,

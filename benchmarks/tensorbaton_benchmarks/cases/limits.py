@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tensorbaton_conformance.checks import expect_equal
 
-from ..case import Bench, Rival, Workload
+from ..case import Baseline, Bench, Workload
 
 
 def random_floats(bench: Bench, size: int) -> NDArray[np.float32]:
@@ -22,4 +22,4 @@ def _copy(bench: Bench, size: int, **_: object) -> Iterator[Workload]:
     yield Workload(lambda: np.copyto(target, source), lambda _: expect_equal(target, source, "the copy"))
 
 
-MEMORY_COPY = Rival("memory copy", "limit", _copy)
+MEMORY_COPY = Baseline("memory copy", "limit", _copy)

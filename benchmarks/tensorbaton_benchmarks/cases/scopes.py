@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from tensorbaton_conformance.checks import expect_equal
 
-from ..case import Bench, Case, Rival, Workload
+from ..case import Baseline, Bench, Case, Workload
 
 
 def _entering(
@@ -51,10 +51,10 @@ def _nothing(bench: Bench) -> Iterator[Workload]:
     yield _entering(contextlib.nullcontext, "layer", str, "")
 
 
-_TORCH = Rival("torch.device", "peer", _torch_device)
-_EMPTY = Rival("an empty context manager", "limit", _nothing)
+_TORCH = Baseline("torch.device", "peer", _torch_device)
+_EMPTY = Baseline("an empty context manager", "limit", _nothing)
 
 CASES = [
-    Case("scopes.name", _name, rivals=[_TORCH.aiming(1.0), _EMPTY], needs=["names"], unit="scopes"),
-    Case("scopes.device", _device, rivals=[_TORCH, _EMPTY], needs=["devices"], unit="scopes"),
+    Case("scopes.name", _name, baselines=[_TORCH.aiming(1.0), _EMPTY], needs=["names"], unit="scopes"),
+    Case("scopes.device", _device, baselines=[_TORCH, _EMPTY], needs=["devices"], unit="scopes"),
 ]

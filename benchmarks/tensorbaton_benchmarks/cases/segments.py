@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tensorbaton_conformance.checks import NotRun, expect_close
 
-from ..case import Bench, Case, Rival, Workload
+from ..case import Baseline, Bench, Case, Workload
 from .limits import MEMORY_COPY
 
 UPSTREAM_SIZE = 8_388_700
@@ -103,9 +103,9 @@ def _case(name: str, size: int, ranks: int, transport: str, target: float | None
         f"segments.{name}",
         _round if name == "round" else _in_place,
         {"size": size, "ranks": ranks, "transport": transport},
-        [Rival("Allreduce", "peer", _allreduce, target, across), MEMORY_COPY],
-        needs=["join" if transport == "shm" else "from_mpi"],
+        [Baseline("Allreduce", "peer", _allreduce, target, across), MEMORY_COPY],
         payload=4 * size,
+        shared_bytes=4 * size * (ranks + 1) + 2**20,
         contended=True,
         full=full,
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorbaton_conformance.checks import expect_equal
 
-from ..case import Bench, Case, Rival, Workload, varied
+from ..case import Baseline, Bench, Case, Workload, varied
 from .limits import MEMORY_COPY, random_floats
 from .threads import side_by_side
 
@@ -116,7 +116,7 @@ def _queue_pipeline(bench: Bench, threads: int) -> Any:
     return _flowing(lambda key, values: plain.put((key, values)), plain.get, threads)
 
 
-_QUEUE = Rival("queue.Queue", "peer", _queue_put_get)
+_QUEUE = Baseline("queue.Queue", "peer", _queue_put_get)
 
 CASES = [
     Case("staging.put-get", _put_get, {"size": _SMALL}, [_QUEUE.aiming(4), MEMORY_COPY], unit="entries"),
@@ -129,7 +129,7 @@ CASES = [
         "staging.ordered",
         _ordered,
         {"held": 1_000_000},
-        [Rival("itself with 1,000 held", "limit", varied(_ordered, held=1000), 2)],
+        [Baseline("itself with 1,000 held", "limit", varied(_ordered, held=1000), 2)],
         needs=["ordered"],
         unit="entries",
         full=True,
@@ -138,7 +138,7 @@ CASES = [
         "staging.beside-getters",
         _beside_getters,
         {"waiting": 200},
-        [Rival("itself with none waiting", "limit", varied(_beside_getters, waiting=0), 2)],
+        [Baseline("itself with none waiting", "limit", varied(_beside_getters, waiting=0), 2)],
         needs=["keyed"],
         unit="entries",
     ),
@@ -147,7 +147,7 @@ CASES = [
             "staging.pipeline",
             _pipeline,
             {"threads": threads},
-            [Rival("queue.Queue", "peer", _queue_pipeline)],
+            [Baseline("queue.Queue", "peer", _queue_pipeline)],
             unit="entries",
             contended=True,
             full=threads == 8,

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbaton_conformance.checks import Link, Trial, expect_equal
-from tensorbaton_conformance.harness.implementations import load_on
+from tensorbaton_conformance.loading import load_on
 
-from ..case import Bench, Case, Rival, Workload, through
+from ..case import Baseline, Bench, Case, Workload, through
 from .limits import MEMORY_COPY, random_floats
 
 _PER_PAGE = mmap.PAGESIZE // 4
@@ -82,13 +82,14 @@ CASES = [
             _hand_over,
             {"size": size},
             [
-                Rival(_STDLIB, "peer", through("stdlib", _hand_over), 0.7 if size == _64_MIB else None),
+                Baseline(_STDLIB, "peer", through("stdlib", _hand_over), 0.7 if size == _64_MIB else None),
                 MEMORY_COPY,
             ],
             payload=4 * size,
+            shared_bytes=4 * size + 2**20,
             contended=True,
         )
         for size in (2**14, 2**19, _64_MIB)
     ),
-    Case("storage.create", _create, {"size": 2**12}, [Rival(_STDLIB, "peer", through("stdlib", _create))]),
+    Case("storage.create", _create, {"size": 2**12}, [Baseline(_STDLIB, "peer", through("stdlib", _create))]),
 ]

@@ -23,19 +23,13 @@ Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")]
 Over = Annotated[Transport | None, typer.Option(help="What carries segments. Default: shm where offered.")]
 Full = Annotated[bool, typer.Option("--full", help="Run the long forms too.")]
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the results here.")]
+Jobs = Annotated[
+    int | None,
+    typer.Option("--jobs", "-j", min=1, max=256, metavar="N", help="Run this many checks at a time."),
+]
 PytestArguments = Annotated[
     list[str] | None, typer.Argument(metavar="[-- PYTEST ARGUMENTS]", show_default=False)
 ]
-
-
-def as_pytest_options(**options: object) -> list[str]:
-    """`only=["a", "b"], full=True` as `--tb-only=a --tb-only=b --tb-full`."""
-    arguments = []
-    for name, given in options.items():
-        for value in given if isinstance(given, list) else [given]:
-            if value is not None and value is not False:
-                arguments.append(f"--tb-{name.replace('_', '-')}" + ("" if value is True else f"={value}"))
-    return arguments
 
 
 def spare_inputs(inputs: Iterable[Path], outputs: Iterable[Path | None]) -> None:

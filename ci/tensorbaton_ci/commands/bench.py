@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ._options import Device, Full, Impl, Json, Only, Over, PytestArguments, as_pytest_options
+from ._options import Device, Full, Impl, Json, Only, Over, PytestArguments
 
 
 def bench(
@@ -30,23 +30,32 @@ def bench(
     pytest_arguments: PytestArguments = None,
 ) -> None:
     """Time an implementation beside its peers, or gate it against another or against an older commit."""
+    from tensorbaton_ci.output.comparison import make_way_for, publish
+    from tensorbaton_conformance.files import RUN_FILE, make_way
+    from tensorbaton_conformance.options import Options
+
+    make_way(json, RUN_FILE)
+    make_way_for(markdown, junit)
+    options = Options(
+        impl, full=full, device=device, transport=transport and transport.value, only=only or ()
+    )
     if against is not None and against_ref is not None:
         raise ValueError("give --against or --against-ref, not both")
-    if against is None and against_ref is None:
-        if markdown or junit:
-            raise ValueError("--markdown and --junit describe a comparison: add --against or --against-ref")
-        from tensorbaton_ci.benchmarking import run_benchmarks
+    if against is not None or against_ref is not None:
+        from tensorbaton_ci.gate import run_gate
 
-        arguments = as_pytest_options(only=only, device=device, transport=transport, full=full)
-        raise typer.Exit(run_benchmarks(impl, arguments, json, pytest_arguments or ()))
+        if pytest_arguments:
+            raise ValueError("a comparison takes no pytest arguments; choose its cases with --only")
+        publish(comparison := run_gate(options, against, against_ref, json), markdown, junit)
+        raise typer.Exit(comparison.exit_status)
+    if markdown or junit:
+        raise ValueError("--markdown and --junit describe a comparison: add --against or --against-ref")
     if pytest_arguments:
-        raise ValueError("a comparison takes no pytest arguments; choose its cases with --only")
+        from tensorbaton_ci.pytest_run import run_pytest
 
-    from tensorbaton_ci.gate import run_gate
-    from tensorbaton_ci.output.comparison import publish
-    from tensorbaton_conformance.harness.options import Options
+        own = ["--benchmark-only", *([f"--tb-bench-json={json}"] if json else [])]
+        raise typer.Exit(run_pytest("tensorbaton_benchmarks", options, [*own, *pytest_arguments]))
 
-    options = Options(impl, full=full, device=device, transport=transport and transport.value)
-    comparison = run_gate(options, only or (), against, against_ref, json)
-    publish(comparison, markdown, junit)
-    raise typer.Exit(comparison.exit_status)
+    from tensorbaton_ci.benchmarking import run_benchmarks
+
+    raise typer.Exit(run_benchmarks(options, json))

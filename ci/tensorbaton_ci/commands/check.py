@@ -1,11 +1,12 @@
 """`tensorbaton check`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ._options import Device, Full, Impl, Json, Only, Over, PytestArguments, as_pytest_options
+from ._options import Device, Full, Impl, Jobs, Json, Only, Over, PytestArguments
 
 
 def check(
@@ -29,22 +30,31 @@ def check(
     strict_known: Annotated[
         bool, typer.Option("--strict-known", help="Fail on a stale entry in that file.")
     ] = False,
+    jobs: Jobs = None,
     json: Json = None,
     pytest_arguments: PytestArguments = None,
 ) -> None:
     """Run the conformance checks on an implementation."""
     from tensorbaton_ci.checking import run_checks
+    from tensorbaton_conformance.files import RUN_FILE, make_way, write_output
+    from tensorbaton_conformance.options import Options
 
-    arguments = as_pytest_options(
-        only=only,
-        require=require,
-        device=device,
-        transport=transport,
-        full=full,
-        seed=seed,
-        patience=patience,
-        known=known,
-        update_known=update_known,
-        strict_known=strict_known,
+    make_way(json, RUN_FILE)
+    over = transport and transport.value
+    options = Options(
+        impl, seed, full, device, over, patience, only or (), require or (), known, update_known, strict_known
     )
-    raise typer.Exit(run_checks(impl, arguments, json, pytest_arguments or ()))
+    if not pytest_arguments:
+        raise typer.Exit(
+            run_checks(options, jobs or 1, lambda file: write_output(json, file.as_json()) if json else None)
+        )
+
+    from tensorbaton_ci.pytest_run import run_pytest
+
+    own = [
+        "-p",
+        "no:benchmark",
+        f"--tb-json={json or os.devnull}",
+        *([f"--numprocesses={jobs}"] if jobs else []),
+    ]
+    raise typer.Exit(run_pytest("tensorbaton_conformance", options, [*own, *pytest_arguments]))

@@ -29,12 +29,13 @@ def compare(
     junit: Annotated[Path | None, typer.Option(help="Also write JUnit XML here.")] = None,
 ) -> None:
     """Say which cases got faster or slower between two stored runs."""
-    from tensorbaton_ci.output.comparison import publish
+    from tensorbaton_ci.output.comparison import make_way_for, publish
     from tensorbaton_ci.policy import Policy
     from tensorbaton_ci.stored_comparison import compare_runs, machine_difference, read_timings
     from tensorbaton_conformance.settings import load_settings
 
     spare_inputs([old, new], [markdown, junit])
+    make_way_for(markdown, junit)
     before, after = read_timings(old), read_timings(new)
     if other_machine is OtherMachine.FAIL and before.machine != after.machine:
         raise ValueError(machine_difference(before, after))

@@ -22,22 +22,26 @@ def export(
 ) -> None:
     """Write the newest results in the formats that CI systems and benchmark trackers read."""
     from tensorbaton_ci.output import summary, trackers
+    from tensorbaton_ci.output.junit import OURS
+    from tensorbaton_ci.output.text import OUR_MARKDOWN
     from tensorbaton_ci.overview import read_overview
-    from tensorbaton_conformance.harness.files import write_atomically
+    from tensorbaton_conformance.files import make_way, write_output
 
     formats = [
-        (junit, summary.as_junit),
-        (markdown, summary.as_markdown),
-        (github_benchmark, trackers.as_github_benchmark),
-        (bencher_v0, trackers.as_bencher_v0),
-        (bencher_v1, trackers.as_bencher_v1),
+        (junit, summary.as_junit, OURS),
+        (markdown, summary.as_markdown, OUR_MARKDOWN),
+        (github_benchmark, trackers.as_github_benchmark, trackers.OURS),
+        (bencher_v0, trackers.as_bencher_v0, trackers.OURS),
+        (bencher_v1, trackers.as_bencher_v1, trackers.OURS),
     ]
-    wanted = [(path, render) for path, render in formats if path]
+    wanted = [(path, render, ours) for path, render, ours in formats if path]
     if not wanted:
         raise ValueError(
             "name an output: --junit, --markdown, --github-benchmark, --bencher-v0 or --bencher-v1"
         )
-    spare_inputs(paths, (path for path, _ in wanted))
+    spare_inputs(paths, (path for path, _, _ in wanted))
+    for path, _, ours in wanted:
+        make_way(path, ours)
     overview = read_overview(paths)
-    for path, text in [(path, render(overview)) for path, render in wanted]:
-        write_atomically(path, text)
+    for path, text in [(path, render(overview)) for path, render, _ in wanted]:
+        write_output(path, text)

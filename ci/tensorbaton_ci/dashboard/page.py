@@ -15,9 +15,9 @@ from tensorbaton_ci.dashboard import charts
 from tensorbaton_ci.history.series import Series
 from tensorbaton_ci.output import text
 from tensorbaton_ci.overview import Cell, Overview, read_overview
-from tensorbaton_ci.runs import Check, Run
-from tensorbaton_conformance.harness.files import write_atomically
-from tensorbaton_conformance.harness.results import Status
+from tensorbaton_ci.runs import Run
+from tensorbaton_conformance.files import make_way, write_output
+from tensorbaton_conformance.results import Result, Status
 
 # Each status has a shape of its own, so that colour is never the only sign.
 _MARKS = {
@@ -32,10 +32,16 @@ _MARKS = {
 _RATIO_REACH = 32
 
 
+def page_in(out: Path) -> Path:
+    """Where the page goes. Someone else's file there is refused; an earlier page stays until it is replaced."""
+    make_way(out / "index.html", r"<title>(\(\d+\) )?tensorbaton report</title>", remove=False)
+    return out / "index.html"
+
+
 def write_report(paths: Sequence[Path], out: Path) -> Path:
     """Writes `out/index.html` from run files and folders of them, and returns its path."""
-    page = out / "index.html"
-    write_atomically(page, _render(read_overview(paths)))
+    page = page_in(out)
+    write_output(page, _render(read_overview(paths)))
     return page
 
 
@@ -72,8 +78,8 @@ def _render(overview: Overview) -> str:
     return text.printable(page).replace("<!-- plotly -->", script)
 
 
-def _rules_by_contract(overview: Overview) -> dict[str, dict[str, Check]]:
-    contracts: defaultdict[str, dict[str, Check]] = defaultdict(dict)
+def _rules_by_contract(overview: Overview) -> dict[str, dict[str, Result]]:
+    contracts: defaultdict[str, dict[str, Result]] = defaultdict(dict)
     for column in overview.columns:
         for cell in column.cells.values():
             contracts[cell.check.contract].setdefault(cell.check.id, cell.check)
@@ -85,12 +91,12 @@ def _urgency(series: Series) -> tuple[bool, int, int]:
     return series.commits_absent > 0, -newest_slowdown, -bool(series.steps)
 
 
-def anchor(target: Cell | Check | Series | charts.Curve, section: str = "") -> str:
+def anchor(target: Cell | Result | Series | charts.Curve, section: str = "") -> str:
     """An element id that is safe in an address and stays the same from one build of the page to the next."""
     match target:
         case Cell():
             return anchor(target.check)
-        case Check():
+        case Result():
             section, name, identity = "check", target.id, target.id
         case Series():
             section = section or ("trend" if len(target.medians) > 1 else "timing")

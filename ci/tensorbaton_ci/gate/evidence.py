@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from tensorbaton_benchmarks.case import Case
 from tensorbaton_benchmarks.timing import Timings
+from tensorbaton_conformance.results import Outcome, Status
 
 from ..verdicts import CaseComparison, Estimate, Verdict
 
@@ -13,6 +14,7 @@ FEWEST_ROUNDS = 3
 ROUNDS_TO_ACCUSE = 10
 MOST_ROUNDS = 24
 _TRIMMED = 0.2
+_PASSED = Outcome(Status.PASSED)
 # Student's t, two-sided at 95%, by degrees of freedom from 2.
 _STUDENT = (4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13)
 
@@ -34,10 +36,22 @@ class Evidence:
     threshold: float
     old: list[Timings] = field(default_factory=list)
     new: list[Timings] = field(default_factory=list)
-    old_failure: str = ""
-    new_failure: str = ""
-    offered_by_old: bool = True
-    offered_by_new: bool = True
+    last_old: Outcome = _PASSED
+    last_new: Outcome = _PASSED
+
+    def add_round(self, old: Outcome, new: Outcome) -> None:
+        self.last_old, self.last_new = old, new
+        for timings, outcome in ((self.old, old), (self.new, new)):
+            if outcome.status is Status.PASSED:
+                timings.append(outcome.value)
+
+    @property
+    def offered_by_old(self) -> bool:
+        return self.last_old.status.ran
+
+    @property
+    def offered_by_new(self) -> bool:
+        return self.last_new.status.ran
 
     @property
     def ratios(self) -> list[float]:
@@ -46,7 +60,7 @@ class Evidence:
 
     @property
     def settled(self) -> bool:
-        if self.old_failure or self.new_failure:
+        if {self.last_old.status, self.last_new.status} != {Status.PASSED}:
             return True
         ratios, limit = self.ratios, 1 + self.threshold
         if not FEWEST_ROUNDS <= len(ratios) < MOST_ROUNDS:
@@ -58,13 +72,19 @@ class Evidence:
 
     def conclusion(self) -> CaseComparison:
         old, new = (statistics.median(map(_typical, side)) if side else None for side in (self.old, self.new))
-        if self.new_failure:
-            return CaseComparison(self.case.id, Verdict.MISSING, old, note=f"new: {self.new_failure}")
-        if self.old_failure:
+        if self.last_new.status is not Status.PASSED:
+            verdict = Verdict.FAILED if self.offered_by_new else Verdict.MISSING
+            return CaseComparison(self.case.id, verdict, old, note=f"new: {_in_words(self.last_new)}")
+        if self.last_old.status is not Status.PASSED:
             verdict = Verdict.INCOMPARABLE if self.offered_by_old else Verdict.ADDED
-            return CaseComparison(self.case.id, verdict, new=new, note=f"old: {self.old_failure}")
+            return CaseComparison(self.case.id, verdict, new=new, note=f"old: {_in_words(self.last_old)}")
         found = estimate(self.ratios)
         return CaseComparison(self.case.id, found.verdict(self.threshold), old, new, found, self.threshold)
+
+
+def _in_words(outcome: Outcome) -> str:
+    expected = f"expected {outcome.expected}; seen: " if outcome.status.is_failure else ""
+    return f"{outcome.status}; {expected}{outcome.seen}"
 
 
 def _typical(timings: Timings) -> float:

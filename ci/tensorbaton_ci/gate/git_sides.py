@@ -11,10 +11,9 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from tensorbaton_conformance.harness.implementations import shipped_adapters
-from tensorbaton_conformance.harness.options import Options
-from tensorbaton_conformance.harness.supervisor import Job
-from tensorbaton_conformance.harness.trial import Trial
+from tensorbaton_conformance.git import git
+from tensorbaton_conformance.loading import is_path, shipped_adapters
+from tensorbaton_conformance.options import Options
 
 from . import redirect
 from .alternation import Side
@@ -26,10 +25,10 @@ _BUILD_SECONDS = 3600
 
 def sides_at(ref: str, options: Options, folder: Path, build: object) -> tuple[Side, Side]:
     """`build` is the project's `build` setting: a shell command that makes a fresh copy importable."""
-    root = Path(_git("rev-parse", "--show-toplevel").strip()).resolve()
+    root = Path(git("rev-parse", "--show-toplevel")).resolve()
     try:
-        commit = _git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").strip()
-    except ValueError:
+        commit = git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    except OSError:
         raise ValueError(f"{ref!r} names no commit in {root}; a shallow clone may have to fetch it") from None
     copy = folder.resolve() / commit[:12]
     _check_out(commit, root, copy)
@@ -37,7 +36,7 @@ def sides_at(ref: str, options: Options, folder: Path, build: object) -> tuple[S
         _build(build, copy)
 
     old_files = [path.relative_to(copy).as_posix() for path in copy.rglob("*") if path.is_file()]
-    new_files = _git("ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=root).split("\0")
+    new_files = git("ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=root).split("\0")
     new_files = [file for file in new_files if (root / file).is_file()]
     old = _side(options, folder / "old", root, copy, old_files, f"{ref} ({commit[:12]})")
     new = _side(options, folder / "new", root, root, new_files, "the working tree")
@@ -47,19 +46,11 @@ def sides_at(ref: str, options: Options, folder: Path, build: object) -> tuple[S
     return old, new
 
 
-def _git(*arguments: str, cwd: Path | None = None, index: Path | None = None) -> str:
-    environment = {**os.environ, **({"GIT_INDEX_FILE": str(index)} if index else {})}
-    done = subprocess.run(["git", *arguments], cwd=cwd, env=environment, capture_output=True, timeout=600)
-    if done.returncode:
-        raise ValueError(f"git {arguments[0]}: {os.fsdecode(done.stderr).strip()}")
-    return os.fsdecode(done.stdout)
-
-
 def _check_out(commit: str, root: Path, copy: Path) -> None:
     # Through an index of its own. `git archive` would drop files marked export-ignore.
-    index = copy.with_suffix(".index")
-    _git("read-tree", commit, cwd=root, index=index)
-    _git("checkout-index", "--all", f"--prefix={copy}/", cwd=root, index=index)
+    index = {"GIT_INDEX_FILE": str(copy.with_suffix(".index"))}
+    git("read-tree", commit, cwd=root, variables=index)
+    git("checkout-index", "--all", f"--prefix={copy}/", cwd=root, variables=index)
 
 
 def _build(command: object, copy: Path) -> None:
@@ -73,7 +64,7 @@ def _build(command: object, copy: Path) -> None:
 
 def _side(options: Options, hook: Path, root: Path, tree: Path, files: list[str], origin: str) -> Side:
     name = options.implementation
-    if name.endswith(".py") and (path := Path(name).resolve()).is_relative_to(root):
+    if is_path(name) and (path := Path(name).resolve()).is_relative_to(root):
         twin = tree / path.relative_to(root)
         # An adapter that is newer than the commit can still wrap the old code.
         options = replace(options, implementation=str(twin if twin.exists() else path))
@@ -125,19 +116,11 @@ def _installed_from(root: Path) -> list[str]:
     return names
 
 
-def _loaded_files(trial: Trial) -> list[str]:
-    assert trial.impl
-    return [
-        file for module in list(sys.modules.values()) if isinstance(file := vars(module).get("__file__"), str)
-    ]
-
-
 def _places(side: Side, tree: Path) -> list[str]:
     """The packages and modules that this side really takes from its tree. With none, it is refused."""
     with closing(side.start()) as runner:
-        outcome = runner.host.perform(Job("origins", 60, _loaded_files))
-        file = runner.host.description.file
-    paths = {Path(name).resolve() for name in outcome.value or ()}
+        files = runner.description.files
+    paths = {Path(name).resolve() for name in files}
     paths = {path for path in paths if path.is_relative_to(tree) and "site-packages" not in path.parts}
     packages = {path.parent for path in paths if path.name == "__init__.py"}
     tops = {next((one for one in reversed(path.parents) if one in packages), path) for path in paths}
@@ -148,5 +131,5 @@ def _places(side: Side, tree: Path) -> list[str]:
         return places
     raise ValueError(
         f"{side.options.implementation} takes none of its code from {side.origin}, so old and new "
-        f"would both come from the same place, {file}"
+        f"would both come from the same place, {files[0]}"
     )

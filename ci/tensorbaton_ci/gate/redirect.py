@@ -4,6 +4,7 @@ This file is copied as `sitecustomize.py`, beside `redirect.json`, into a folder
 every interpreter that a benchmark starts, and it may import nothing of ours.
 """
 
+import importlib
 import json
 import sys
 from collections.abc import Sequence
@@ -40,3 +41,8 @@ class Redirect:
 
 if __name__ == "sitecustomize":
     sys.meta_path.insert(0, Redirect(**json.loads(Path(__file__).with_name("redirect.json").read_bytes())))
+    # Go on to the sitecustomize that this one hides, if there is one.
+    sys.path[:] = [entry for entry in sys.path if Path(entry) != Path(__file__).parent]
+    if PathFinder.find_spec(__name__):
+        del sys.modules[__name__]
+        importlib.import_module(__name__)

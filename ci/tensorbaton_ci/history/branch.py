@@ -6,14 +6,14 @@ branches stay as they are.
 
 import os
 import random
-import subprocess
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from tensorbaton_conformance.git import git as call_git
+
 _ATTEMPTS = 20
-_GIT_TIMEOUT = 600
 _AUTHOR = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -51,28 +51,10 @@ class _Git:
     index: Path
 
     def __call__(self, *arguments: str, feed: str = "", work_tree: Path | None = None) -> str:
-        environment = {**_AUTHOR, **os.environ, "GIT_INDEX_FILE": str(self.index), "GIT_TERMINAL_PROMPT": "0"}
+        variables = {**_AUTHOR, **os.environ, "GIT_INDEX_FILE": str(self.index), "GIT_TERMINAL_PROMPT": "0"}
         if work_tree:
-            environment |= {
-                "GIT_DIR": self("rev-parse", "--absolute-git-dir"),
-                "GIT_WORK_TREE": str(work_tree),
-            }
-        try:
-            done = subprocess.run(
-                ["git", *arguments],
-                input=feed,
-                capture_output=True,
-                text=True,
-                cwd=work_tree,
-                env=environment,
-                timeout=_GIT_TIMEOUT,
-            )
-        # The arguments stay out of both messages: a remote's address may hold a token.
-        except subprocess.TimeoutExpired:
-            raise TimeoutError(f"git {arguments[0]} did not end within {_GIT_TIMEOUT} s") from None
-        if done.returncode:
-            raise OSError(f"git {arguments[0]} failed: {' '.join(done.stderr.split())}")
-        return done.stdout.removesuffix("\n")
+            variables |= {"GIT_DIR": self("rev-parse", "--absolute-git-dir"), "GIT_WORK_TREE": str(work_tree)}
+        return call_git(*arguments, cwd=work_tree, variables=variables, feed=feed)
 
 
 def _fetch(git: _Git, remote: str, reference: str) -> str | None:

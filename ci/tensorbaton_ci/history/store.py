@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tensorbaton_ci.reading import Document, parse_run, read_document, run_files
 from tensorbaton_ci.runs import BenchRun, Run
-from tensorbaton_conformance.harness.files import write_atomically
+from tensorbaton_conformance.files import write_output
 
 
 def record_name(run: Run) -> str:
@@ -19,6 +19,7 @@ def record_name(run: Run) -> str:
     if isinstance(run, BenchRun):
         kind, setting = "bench", repr((tuple(run.machine), run.host))
         results = [f"{case.subject} {case.id} {case.median!r}" for case in run.cases]
+        results += [f"{run.failed_subject} {failure.id} {failure.detail}" for failure in run.failures]
     else:
         kind, setting = "check", repr((run.subject, run.seed, run.error))
         results = [f"{check.id} {check.status} {check.detail}" for check in run.checks]
@@ -40,7 +41,7 @@ def record(paths: Iterable[Path], history: Path) -> list[tuple[Path, bool]]:
     places = [(place, not place.exists()) for place in contents]
     for place, is_new in places:
         if is_new:
-            write_atomically(place, contents[place])
+            write_output(place, contents[place])
     return places
 
 

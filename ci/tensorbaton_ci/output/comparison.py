@@ -3,17 +3,26 @@
 from collections import Counter
 from pathlib import Path
 
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from tensorbaton_ci.output import junit
-from tensorbaton_ci.output.text import change, counted, duration, markdown_table, markdown_text, printable
+from tensorbaton_ci.output.terminal import Terminal
+from tensorbaton_ci.output.text import (
+    OUR_MARKDOWN,
+    change,
+    counted,
+    duration,
+    markdown_table,
+    markdown_text,
+    printable,
+)
 from tensorbaton_ci.verdicts import CaseComparison, Comparison, Verdict
-from tensorbaton_conformance.harness.files import write_atomically
+from tensorbaton_conformance.files import make_way, write_output
 
 _HEADER = ("case", "verdict", "old", "new", "change", "interval", "threshold")
 _STYLES = {
+    Verdict.FAILED: "bold red",
     Verdict.SLOWER: "bold red",
     Verdict.MISSING: "bold red",
     Verdict.NOISY: "yellow",
@@ -23,13 +32,18 @@ _STYLES = {
 _ROOM_FOR_IDS = 120
 
 
+def make_way_for(markdown: Path | None, junit_path: Path | None) -> None:
+    make_way(markdown, OUR_MARKDOWN)
+    make_way(junit_path, junit.OURS)
+
+
 def publish(comparison: Comparison, markdown: Path | None = None, junit: Path | None = None) -> None:
     """Prints the comparison, and writes the files that were asked for."""
-    show(comparison, Console())
+    show(comparison)
     if markdown:
-        write_atomically(markdown, as_markdown(comparison))
+        write_output(markdown, as_markdown(comparison))
     if junit:
-        write_atomically(junit, as_junit(comparison))
+        write_output(junit, as_junit(comparison))
 
 
 def summary(comparison: Comparison) -> str:
@@ -38,24 +52,19 @@ def summary(comparison: Comparison) -> str:
     return f"{counted(len(comparison.cases), 'case')}: {', '.join(parts)}"
 
 
-def show(comparison: Comparison, console: Console) -> None:
-    def say(line: str, style: str = "") -> None:
-        console.print(Text(printable(line), style), soft_wrap=True)
-
-    say(f"old: {comparison.old}\nnew: {comparison.new}\n")
+def show(comparison: Comparison) -> None:
+    console = Terminal(_ROOM_FOR_IDS + max((len(case.id) for case in comparison.cases), default=0))
+    console.say(f"old: {comparison.old}\nnew: {comparison.new}\n")
     table = Table(box=None, pad_edge=False)
     for title in _HEADER:
         table.add_column(title, justify="left" if title in ("case", "verdict") else "right", overflow="fold")
     cases = _worst_first(comparison)
     for case in cases:
         table.add_row(*(Text(printable(cell), _STYLES.get(case.verdict, "")) for cell in _cells(case)))
-    # In a log or a pipe nothing is folded, so that an id can be searched for and copied.
-    if not console.is_terminal:
-        console.width = _ROOM_FOR_IDS + max((len(case.id) for case in cases), default=0)
     console.print(table, "")
     for line in _remarks(comparison):
-        say(line, "yellow")
-    say(summary(comparison), "bold red" if comparison.exit_status else "bold")
+        console.say(line, "yellow")
+    console.say(summary(comparison), "bold red" if comparison.exit_status else "bold")
 
 
 def as_markdown(comparison: Comparison) -> str:
@@ -63,7 +72,7 @@ def as_markdown(comparison: Comparison) -> str:
     notable = [_cells(case) for case in cases if case.verdict is not Verdict.SAME]
     same = [_cells(case) for case in cases if case.verdict is Verdict.SAME]
     blocks = [
-        f"## Benchmarks{' regressed' if comparison.exit_status else ''}, {summary(comparison)}",
+        f"## Benchmarks{' regressed' if comparison.exit_status == 1 else ''}, {summary(comparison)}",
         f"- Old: {markdown_text(comparison.old)}\n- New: {markdown_text(comparison.new)}",
         *(f"> {markdown_text(line)}" for line in _remarks(comparison)),
     ]

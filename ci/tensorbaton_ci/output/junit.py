@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 from tensorbaton_ci.output.text import printable
 
+OURS = r'<testsuites [^>]*name="tensorbaton"'
+
 Outcome = Literal["passed", "failure", "error", "skipped"]
 
 

@@ -17,7 +17,7 @@ from tensorbaton_ci.output.text import (
     without_tags,
 )
 from tensorbaton_ci.overview import Cell, Overview
-from tensorbaton_conformance.harness.results import Status
+from tensorbaton_conformance.results import Status
 
 # GitHub drops a job summary of more than 1 MiB.
 _MOST_ITEMS = 50
@@ -76,6 +76,9 @@ def as_junit(overview: Overview) -> str:
             suites[column.run.subject].append(
                 junit.Entry(check.id, outcome, message, check.detail, check.seconds)
             )
+    for (subject, id), failure in overview.failed_cases.items():
+        entry = junit.Entry(id, _OUTCOMES.get(failure.status, "error"), failure.status, failure.detail)
+        suites[f"benchmarks {subject}"].append(entry)
     for series in overview.current:
         median = series.latest.median
         title = f"benchmarks {series.key.subject}".strip() + f" on {series.key.machine}"

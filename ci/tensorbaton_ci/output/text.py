@@ -1,7 +1,11 @@
 """Quantities in words, and users' text made inert."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
+
+OUR_MARKDOWN = r"\A## (Needs attention: |Benchmarks( regressed)?, \d)"
+"""How our job summaries begin."""
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 # Markup, and what GitHub turns into a link, a mention, an emoji or mathematics.
@@ -12,6 +16,10 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 def printable(text: str) -> str:
     """Spells out the characters that would steer a terminal or spoil an XML file."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def complain(problem: object) -> None:
+    print(f"tensorbaton: {printable(str(problem))}", file=sys.stderr)
 
 
 def without_tags(text: str) -> str:

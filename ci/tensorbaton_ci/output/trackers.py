@@ -13,6 +13,8 @@ from tensorbaton_ci.output.text import counted, figure
 from tensorbaton_ci.overview import Overview
 from tensorbaton_ci.runs import Case
 
+OURS = r'"extra": "median of |"latency": \{\s*"(value|median)"'
+
 _NANOSECONDS = 1e9
 
 

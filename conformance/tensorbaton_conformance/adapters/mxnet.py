@@ -6,7 +6,6 @@ import itertools
 import os
 from collections.abc import Callable, Iterable
 from typing import Any, Self
-from unittest import mock
 
 import numpy
 from numpy.typing import NDArray
@@ -20,11 +19,14 @@ os.environ.setdefault("MXNET_MP_WORKER_NTHREADS", os.environ["MXNET_CPU_WORKER_N
 # lets MXNet be timed beside an implementation that runs on a current NumPy and its BLAS.
 _REMOVED = """Inf NAN NINF NZERO NaN PINF PZERO alltrue bool in1d mirr msort npv pmt ppmt product pv rate round_
 sometrue trapz"""
-with mock.patch.dict(
-    vars(numpy), {name: lambda: None for name in _REMOVED.split() if name not in vars(numpy)}
-):
+_lent = {name: lambda: None for name in _REMOVED.split() if name not in vars(numpy)}
+vars(numpy).update(_lent)
+try:
     import mxnet
     from mxnet.base import _LIB, c_handle_array, c_str_array, check_call
+finally:
+    for _name in _lent:  # and only those: NumPy has meanwhile gained submodules, such as `random`
+        del vars(numpy)[_name]
 
 __version__ = mxnet.__version__
 CAPABILITIES = {"cached_op.static", "cached_op.clone", "engine.overlap", "engine.clean_exit"}

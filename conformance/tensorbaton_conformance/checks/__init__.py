@@ -1,13 +1,13 @@
 """The checks, one package per contract. This module holds all that they need from the harness."""
 
-from tensorbaton._deadline import Deadline
-
-from ..harness.calls import Call
-from ..harness.expectations import expect, expect_close, expect_equal, expect_raises, shown
-from ..harness.processes import Link, Process
-from ..harness.registry import check
-from ..harness.results import Crash, Hang, NotRun, Verdict, Violation
-from ..harness.trial import SHARED_MEMORY, Trial
+from ..registry import check
+from ..results import Crash, Hang, NotRun, Verdict, Violation
+from ..trial import Trial
+from ..trial.calls import Call
+from ..trial.expectations import expect, expect_close, expect_equal, expect_raises, shown
+from ..trial.processes import Link, Process
+from ..workers.deadline import Deadline
+from ..workers.reaper import SHARED_MEMORY
 
 __all__ = [
     "SHARED_MEMORY",

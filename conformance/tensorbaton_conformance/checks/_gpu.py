@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..gpu import gpu_named
-from ..harness.implementations import load_implementation
+from ..loading import load_implementation
 from . import Trial, expect, expect_equal, shown
 
 _TURNS = 25_000_000  # a tenth of a second on an H100

@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..harness.activity import sleep_mark
-from ..harness.preemption import Action, Point, traced
+from ..trial.preemption import Action, Point, traced
+from ..workers.idle import sleep_mark
 from . import Trial
 
 _BATCH = 16

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from planted import planted_bugs
-from tensorbaton_conformance.harness.options import Options
-from tensorbaton_conformance.harness.registry import load_checks
-from tensorbaton_conformance.harness.suite import Suite
+from tensorbaton_conformance.options import Options
+from tensorbaton_conformance.registry import load_checks
+from tensorbaton_conformance.suite import Suite
 
 AT_ONCE = 6  # most of a run is spent waiting to be sure of a hang
 BUGS = planted_bugs()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from ...harness.preemption import Action, Point, points_of, stopped_at
+from ...trial.preemption import Action, Point, points_of, stopped_at
 from .. import Deadline, Trial
 from ._subject import Subject, under
 

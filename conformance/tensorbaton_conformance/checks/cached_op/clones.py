@@ -3,7 +3,7 @@
 import gc
 from functools import partial
 
-from ...harness.preemption import Action
+from ...trial.preemption import Action
 from .. import Trial, check
 from ._interleaving import interleave, runs_compiled
 from ._subject import Flags, Subject, call_together, flag_settings, raced_rounds, under

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ...harness.preemption import Action, Point, points_of, stopped_at
+from ...trial.preemption import Action, Point, points_of, stopped_at
 from .. import Trial, check
 from ._subject import STATIC_ALLOC, STATIC_SHAPE, Flags, Subject, under
 

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from functools import partial
 
 from ...contracts.cached_op import CachedOp
-from ...harness.preemption import Action
+from ...trial.preemption import Action
 from .. import Trial, check
 from ._interleaving import interleave, runs_compiled
 from ._subject import Flags, Subject, call_together, flag_settings, raced_rounds, under

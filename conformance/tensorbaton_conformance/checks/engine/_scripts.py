@@ -11,8 +11,8 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from ...contracts.engine import Engine
-from ...harness.activity import thread_stacks
 from ...models.engine import Access
+from ...workers.stacks import thread_stacks
 from .. import Call, Deadline, Hang, Trial, Violation
 from .._overtaking import settle
 from ._rig import Rig

@@ -156,7 +156,7 @@ def histories_are_linearizable(trial: Trial) -> None:
             )
         decided += verdict is histories.Verdict.LEGAL
     if not decided:
-        raise NotRun("unknown: the search ran out of its budget on every history")
+        raise NotRun("the search ran out of its budget on every history", undecided=True)
 
 
 def _judge(history: histories.History) -> histories.Verdict:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...harness.results import Outcome, Status
 from ...models.segments import Edges, edges_of, mixing_matrix
-from ...ranks.checks import Peer
+from ...results import Outcome, Status
+from ...trial.peer import Peer
 from .. import Deadline, Trial, Verdict, Violation, expect, expect_equal, shown
 
 # Long arrays repeat with this period, so that every rank can work out the answer cheaply. It is a prime,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ranks.checks import Peer
+from ...trial.peer import Peer
 from .. import Deadline, NotRun, Trial, Violation, check, expect, expect_raises, shown
 from ._exchange import A_WHILE, Exchange, abandon, raised, require
 from .unsynchronised import Versions

@@ -1,6 +1,6 @@
 """Segments on a GPU."""
 
-from ...ranks.checks import Peer
+from ...trial.peer import Peer
 from .. import Trial, check
 from .._gpu import Rig
 from ._exchange import Exchange, unpacked

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from ...ranks.checks import Peer
+from ...trial.peer import Peer
 from .. import SHARED_MEMORY, Trial, check, expect, expect_equal
 from ._exchange import A_WHILE, Exchange, require
 

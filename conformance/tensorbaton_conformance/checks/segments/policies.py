@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...models.segments import FIXED_TOPOLOGIES, Edges, edges_from, is_connected
-from ...ranks.checks import Peer
+from ...trial.peer import Peer
 from .. import Trial, Violation, check, expect, expect_equal, expect_raises, shown
 from ._exchange import A_WHILE, Exchange, abandon, raised, unpacked
 

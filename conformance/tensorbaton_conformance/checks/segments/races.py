@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from ...ranks.checks import Peer
+from ...trial.peer import Peer
 from .. import Trial, check
 from ._exchange import A_WHILE, Exchange, agreed_rounds, dawdling
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ranks.checks import Peer
+from ...trial.peer import Peer
 from .. import Trial, check, expect, expect_equal, shown
 from ._exchange import A_WHILE, Exchange, raised, require, unless_declined, unpacked
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...models.segments import edges_from, edges_of
-from ...ranks.checks import Peer
+from ...trial.peer import Peer
 from .. import Deadline, Hang, Trial, Violation, check, expect, expect_equal
 from ._exchange import A_WHILE, Exchange, dawdling, expect_array, unpacked
 

@@ -61,7 +61,7 @@ def _judge(
                     render(core),
                 )
     if undecided:
-        raise NotRun(f"unknown: the search ran out of budget on {undecided} histories")
+        raise NotRun(f"the search ran out of budget on {undecided} histories", undecided=True)
 
 
 def _with_sizes(trial: Trial, script: Script) -> Script:

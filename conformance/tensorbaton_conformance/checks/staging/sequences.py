@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ...histories import Raised
 from ...models.staging import REFUSED, TIMED_OUT, Outcomes, StagingModel, State
-from .. import Call, Deadline, NotRun, Trial, Violation, check
+from .. import Call, Deadline, Trial, Violation, check
 from ._maps import WordMap, spelled
 
 # A name, a key or None, the components it concerns, and the size of each that it puts.
@@ -159,12 +159,14 @@ def _cases(trial: Trial, strict: bool) -> Any:
     return strategies.one_of([case(components) for components in (1, 2, 3)])
 
 
-def _smallest_failure(trial: Trial, strict: bool, fails: Callable[[_Run], bool]) -> _Case | None:
+def _suspects(trial: Trial, strict: bool, fails: Callable[[_Run], bool]) -> list[_Run]:
+    """The runs that `fails` held for, the shortest first."""
     import hypothesis
     from hypothesis.configuration import set_hypothesis_home_dir
 
     set_hypothesis_home_dir(trial.folder)
     verdicts: dict[_Case, bool] = {}  # Hypothesis needs the same answer each time it asks
+    suspects: dict[_Case, _Run] = {}
     enough = Deadline(None if trial.full else trial.patience / 2)  # only a slow implementation meets it
 
     def is_failure(case: _Case) -> bool:
@@ -172,7 +174,9 @@ def _smallest_failure(trial: Trial, strict: bool, fails: Callable[[_Run], bool])
         if case not in verdicts:
             if enough.expired():
                 raise _OutOfTime
-            verdicts[case] = fails(_Run(trial, case, strict))
+            verdicts[case] = fails(run := _Run(trial, case, strict))
+            if verdicts[case]:
+                suspects[case] = run
             if verdicts[case] and sum(verdicts.values()) == 1:
                 enough = Deadline(trial.patience / 4)
         return verdicts[case]
@@ -182,20 +186,22 @@ def _smallest_failure(trial: Trial, strict: bool, fails: Callable[[_Run], bool])
         hypothesis.find(
             _cases(trial, strict), is_failure, settings=settings, random=random.Random(trial.seed)
         )
-    return min((case for case in verdicts if verdicts[case]), key=lambda case: len(case.steps), default=None)
+    return [suspects[case] for case in sorted(suspects, key=lambda case: len(case.steps))]
 
 
 def _compare_with_model(trial: Trial, strict: bool) -> None:
     """A hang is too slow to prove for every candidate, so a call that looks stuck counts while shrinking.
 
-    Only the smallest case is then waited for. If it was merely slow, the search starts again and waits.
+    Only the smallest case is then waited for. If it was merely slow and no other went wrong,
+    the search starts again and waits.
     """
     for fails in (_Run.fails_or_looks_stuck, _Run.fails):
-        case = _smallest_failure(trial, strict, fails)
-        if case is None:
+        suspects = _suspects(trial, strict, fails)
+        if not suspects:
             return
-        _Run(trial, case, strict).finish()
-    raise NotRun("unknown: a sequence failed once, and passed when it was played again")
+        for run in suspects:  # the runs themselves, since a wrong answer need not come again
+            if run is suspects[0] or run.call.finished:
+                run.finish()
 
 
 @check("staging.sequences-lose-nothing", "safety")

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from ...harness.activity import sleep_mark
+from ...workers.idle import sleep_mark
 from .. import Trial, Violation, check, expect, expect_equal, expect_raises
 from ._maps import WordMap, if_claimed, numbered, results
 

@@ -4,7 +4,7 @@ import ctypes
 import os
 from pathlib import Path
 
-from .. import SHARED_MEMORY, Trial
+from .. import SHARED_MEMORY, Link, Trial
 
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _RECURSIVE, _PRIVATE = 0x4000, 0x40000
@@ -21,7 +21,7 @@ def use_private_folder(trial: Trial, size: str = "256m") -> bool:
     subfolders = [entry for entry in SHARED_MEMORY.iterdir() if entry.is_dir()]
     if libc.unshare(_NEW_MOUNTS) != 0:
         # Try it in a copy first: where only the first step is allowed, it leaves a process without a user.
-        allowed = trial.process(lambda *_: _enter_user_namespace(libc, user, group)).result()
+        allowed = trial.process(_try_user_namespace).result()
         if not (allowed and _enter_user_namespace(libc, user, group)):
             return False
     if libc.mount(None, b"/", None, ctypes.c_ulong(_RECURSIVE | _PRIVATE), None) != 0:
@@ -31,6 +31,10 @@ def use_private_folder(trial: Trial, size: str = "256m") -> bool:
     for subfolder in subfolders:  # the implementation may have made one when it was imported
         subfolder.mkdir()
     return True
+
+
+def _try_user_namespace(trial: Trial, link: Link) -> bool:
+    return _enter_user_namespace(ctypes.CDLL(None), os.geteuid(), os.getegid())
 
 
 def _enter_user_namespace(libc: ctypes.CDLL, user: int, group: int) -> bool:

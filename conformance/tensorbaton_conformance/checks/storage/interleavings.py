@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from ...harness.preemption import points_of, stopped_at
+from ...trial.preemption import points_of, stopped_at
 from .. import Deadline, Trial, check, expect_equal
 from ._private_folder import use_private_folder
 from ._steps import attempt, create, expect_gone, expect_kept, filled, random_values

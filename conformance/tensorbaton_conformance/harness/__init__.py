@@ -1,1 +1,0 @@
-"""The machinery under the checks: isolation, deadlines, scripted threads and processes, and results."""

@@ -1,0 +1,102 @@
+"""Every use of a private name of pytest or pytest-benchmark, so that a new release can break only this file."""
+
+from collections.abc import Callable
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, TextIO
+
+import pytest
+from _pytest.skipping import evaluate_skip_marks
+
+# Ranks leave a barrier some microseconds apart. In a calibrated round that has to be a small part.
+_SHORTEST_ROUND_SECONDS = 0.005
+
+
+def is_skipped(item: pytest.Item) -> bool:
+    return evaluate_skip_marks(item) is not None
+
+
+def fixture_modules(item: Any) -> dict[str, list[str]]:
+    """For each fixture that the test takes, the modules that define it."""
+    info = getattr(item, "_fixtureinfo", None)
+    names = info.names_closure if info else ()
+    return {
+        name: [one.func.__module__ for one in item._fixtureinfo.name2fixturedefs.get(name, ())]
+        for name in names
+    }
+
+
+def tear_down(session: pytest.Session, keep_for: pytest.Item | None) -> None:
+    """End the fixtures that `keep_for` does not share."""
+    session._setupstate.teardown_exact(keep_for)
+
+
+def unconfigure(config: pytest.Config) -> None:
+    config._ensure_unconfigure()
+
+
+def temporary_folder(config: Any) -> Path | None:
+    return config._tmp_path_factory.getbasetemp() if hasattr(config, "_tmp_path_factory") else None
+
+
+def set_temporary_folder(config: Any, folder: Path) -> None:
+    config._tmp_path_factory._basetemp = folder
+
+
+def swap_terminal(config: pytest.Config, file: TextIO) -> TextIO | None:
+    """Send pytest's own output to `file`. Returns where it went before."""
+    if not (terminal := config.pluginmanager.get_plugin("terminalreporter")):
+        return None
+    before: TextIO = terminal._tw._file
+    terminal._tw._file = file
+    return before
+
+
+def timings(config: Any) -> list[Any]:
+    """What pytest-benchmark will show and save."""
+    return config._benchmarksession.benchmarks if hasattr(config, "_benchmarksession") else []
+
+
+def add_timing(config: pytest.Config, entry: dict[str, Any]) -> None:
+    """Add an entry of a benchmark file to the session, as if the fixture had measured it here."""
+    from pytest_benchmark.stats import Metadata
+
+    fixture = SimpleNamespace(**entry, cprofile_stats=None, has_error=False)
+    timings(config).append(added := Metadata(fixture, entry["stats"]["iterations"], entry["options"]))
+    added.stats.data.extend(entry["stats"]["data"])
+
+
+def synchronise_rounds(
+    benchmark: Any, line_up: Callable[[], object], slowest: Callable[[float], float]
+) -> None:
+    """Make each round of the fixture start after `line_up`, and count as long as `slowest` says."""
+    make_runner, calibrate, precision = (
+        benchmark._make_runner,
+        benchmark._calibrate_timer,
+        benchmark._get_precision,
+    )
+
+    def make_synchronised_runner(*what: Any) -> Callable[[range | None], Any]:
+        runner = make_runner(*what)
+
+        def run_round(loops: range | None) -> Any:
+            line_up()
+            if loops:
+                return slowest(runner(loops))
+            seconds, result = runner(loops)
+            return slowest(seconds), result
+
+        return run_round
+
+    def calibrate_without_warmup(runner: Any) -> Any:
+        # That warm-up ends by each rank's own clock. The one after calibration counts rounds.
+        warmup, benchmark._warmup = benchmark._warmup, False
+        try:
+            return calibrate(runner)
+        finally:
+            benchmark._warmup = warmup
+
+    benchmark._make_runner = make_synchronised_runner
+    benchmark._calibrate_timer = calibrate_without_warmup
+    benchmark._get_precision = lambda timer: slowest(precision(timer))
+    benchmark._min_time = max(benchmark._min_time, _SHORTEST_ROUND_SECONDS)

@@ -1,0 +1,306 @@
+"""Runs checks and benchmark cases alike: whether one applies, where it runs, and how it ended.
+
+The process that uses a runner never imports the implementation, so nothing that it does can end the run.
+"""
+
+import functools
+import gc
+import importlib
+import itertools
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .description import Description, describe
+from .devices import MEANINGLESS_ON_A_GPU, device_skip_reason
+from .gpu import on_cpu, recorded_device, start_device
+from .loading import load_implementation
+from .options import Options, matches
+from .results import BrokenRun, Outcome, Status
+from .trial import Trial, expecting
+from .trial.peer import Peer
+from .workers import launcher
+from .workers.agent import Abandoned, Job, Rank
+from .workers.forking import ForkedWorkers, ForkServer
+from .workers.handle import whereabouts
+from .workers.pool import RankPool
+from .workers.reaper import remove_scratch
+from .workers.tree import Surroundings
+from .workers.watch import JobResult, Limits
+from .workers.worker_set import CannotStart, WorkerSet
+
+_IMPORT_SECONDS = 600
+_SLOW_IMPORT_SECONDS = 3
+_STILL_SECONDS = 3
+_ASLEEP_SECONDS = 4
+_FULL_RUN_FACTOR = 30
+
+
+@dataclass(frozen=True)
+class Task:
+    """A check or a benchmark case."""
+
+    id: str
+    function: Callable[..., Any]
+    """It must pickle. It takes the trial and, on ranks, a `Peer`."""
+    deadline: float
+    needs: Collection[str] = ()
+    gpu: bool = False
+    sizes: Sequence[int] = ()
+    """The groups of ranks that it runs on, if any."""
+    transport: str | None = None
+    mpi: bool = False
+    """Whether the ranks need a communicator even over shared memory."""
+    shared_ranks: int = 0
+    """MPI starts at least this many ranks and keeps them for the next task. A quick run starts no more."""
+
+
+class Runner:
+    """Pointed at one implementation, which it imports when made. That may raise `BrokenRun`."""
+
+    def __init__(
+        self,
+        options: Options,
+        pool: RankPool | None = None,
+        environment: Mapping[str, str] | None = None,
+        interrupt: threading.Event | None = None,
+    ) -> None:
+        self.options = options
+        self.pool = pool or RankPool()
+        self._surroundings = Surroundings(environment or {})
+        self._interrupt = interrupt
+        self._numbers = itertools.count()
+        try:
+            self.device = recorded_device(options.device)
+        except (RuntimeError, ValueError) as error:
+            raise BrokenRun(str(error)) from None
+        self._start()
+
+    def close(self) -> None:
+        try:
+            self.pool.dismiss()
+        finally:
+            self._server.kill()
+
+    def _start(self) -> None:
+        name, began = self.options.implementation, time.monotonic()
+        self._server = self._new_server()
+        (reminder := threading.Timer(_SLOW_IMPORT_SECONDS, _say_once, [f"Still importing {name}..."])).start()
+        try:
+            ran = self._server.run(functools.partial(_describe, name), self._start_up_limits())
+            if ran.troubled():
+                [result] = ran.ranks
+                problem = f"{name} does not import: its process {result.trouble}\n{result.evidence}".strip()
+                raise BrokenRun(problem + self._server.output())
+            if isinstance(described := ran.ranks[0].value, BrokenRun):
+                raise described
+            self.description: Description = described
+            # A check may start processes that import it again, and that must not look like a hang.
+            seconds = round(time.monotonic() - began)
+            self._import_seconds, self._import_sleep = seconds * (seconds > _SLOW_IMPORT_SECONDS), ran.asleep
+            if not self.description.fork_safe:
+                self._server.kill()
+                self._server = self._new_server()
+            if not on_cpu(self.options.device):
+                self._server.call(_import_cupy)
+        except BaseException:
+            self._server.kill()
+            raise
+        finally:
+            reminder.cancel()
+            reminder.join()
+
+    def _new_server(self) -> ForkServer:
+        try:
+            return ForkServer(self._surroundings)
+        except CannotStart as error:
+            raise BrokenRun(f"no process can be started: {error}") from None
+
+    def _start_up_limits(self) -> Limits:
+        seconds = _IMPORT_SECONDS * max(1, self.options.patience)
+        return Limits(seconds, asleep=seconds, interrupt=self._interrupt)
+
+    def transport(self, needs: Collection[str] = ()) -> str:
+        if "segments.join" in needs:
+            return "shm"
+        return self.options.transport_for(self.description.capabilities, in_mpi=bool(self.pool.given))
+
+    def skip_reason(self, task: Task) -> Outcome | None:
+        about, contract = self.description, task.id.partition(".")[0]
+        if contract not in about.contracts:
+            return Outcome(Status.UNSUPPORTED, seen=about.not_offered(contract))
+        carriers = {"shm": ["segments.join"], "mpi": ["segments.from_mpi"]}.get(task.transport or "", [])
+        if missing := {*task.needs, *carriers}.difference(about.capabilities):
+            return Outcome(Status.UNSUPPORTED, seen=f"needs {', '.join(sorted(missing))}")
+        return device_skip_reason(task.id, task.needs, task.gpu, self.options.device, about)
+
+    def run(self, task: Task) -> Outcome:
+        if reason := self.skip_reason(task):
+            return reason
+        # Checks of `join` alone kill ranks, which no launcher would put up with.
+        given = None if "segments.join" in task.needs else self.pool.given
+        mpi = bool(task.sizes and (given or task.mpi or task.transport == "mpi"))
+        most, why = sys.maxsize, ""
+        if given:
+            most, why = given.size, f"mpirun started {given.size}"
+        elif mpi and task.shared_ranks and not self.options.full:
+            most, why = task.shared_ranks, "only a full run starts so many through MPI"
+        too_large = ", ".join(str(size) for size in task.sizes if size > most)
+        outcome = Outcome(Status.NOT_RUN, seen=f"it needs {too_large} ranks, and {why}")
+        for size in [size for size in task.sizes if size <= most] if task.sizes else [1]:
+            if (outcome := self._run_once(task, size, mpi)).status is not Status.PASSED:
+                return outcome
+        if too_large and outcome.status is Status.PASSED:
+            return replace(outcome, seen=f"not run on {too_large} ranks: {why}")
+        return outcome
+
+    def _run_once(self, task: Task, size: int, mpi: bool) -> Outcome:
+        if not self._server.is_alive:
+            self._server.kill()
+            self._start()
+        try:
+            if mpi:
+                workers = self.pool.get(max(size, task.shared_ranks), True, self._surroundings)
+            else:
+                workers = ForkedWorkers(self._server, size, preload=task.function)
+        except launcher.NoMpi as error:
+            return Outcome(Status.NOT_RUN, seen=f"it needs MPI: {error}")
+        except (launcher.WrongLauncher, CannotStart) as error:
+            return Outcome(Status.FAILED, "the processes to start", str(error))
+        folder = self._server.folder / f"{self._server.folder.name}-{next(self._numbers)}"
+        outcome = None
+        try:
+            folder.mkdir(parents=True)
+            trial = Trial(self.options, task.id, folder, self.description, self._import_seconds)
+            start_up = functools.partial(_start_up, self.options)
+            outcome = _judge(workers, start_up, self._start_up_limits(), size, task)
+            if outcome.status is Status.PASSED:
+                job = functools.partial(_perform, task, trial)
+                outcome = _judge(workers, job, self._limits(task, trial, mpi), size, task)
+        finally:
+            if not mpi:
+                workers.kill()
+            elif outcome is None or outcome.status.is_failure or not (workers.usable and task.shared_ranks):
+                self.pool.discard(workers)
+            remove_scratch(folder)
+        return outcome
+
+    def _limits(self, task: Task, trial: Trial, mpi: bool) -> Limits:
+        patience = self.options.patience
+        seconds = (
+            task.deadline * patience * (_FULL_RUN_FACTOR if trial.full else 1) + 4 * self._import_seconds
+        )
+        limits = Limits(seconds, interrupt=self._interrupt)
+        if not task.sizes:
+            return replace(limits, still=_STILL_SECONDS * patience + self._import_sleep)
+        grace = limits.grace if mpi else 0.2  # forks cost nothing to replace
+        return replace(limits, silence=1.5 * trial.patience, asleep=_ASLEEP_SECONDS * patience, grace=grace)
+
+
+@functools.cache
+def _say_once(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def why_broken(only: Sequence[str], outcomes: Mapping[str, tuple[Status, str]]) -> str | None:
+    """Why a run with these statuses and reasons, by id, did not do what it was asked to."""
+    for wanted in only:
+        meant = [ending for id, ending in outcomes.items() if matches(id, wanted)]
+        if meant and all(
+            status is Status.UNSUPPORTED and why not in MEANINGLESS_ON_A_GPU for status, why in meant
+        ):
+            return f"{wanted} was selected, and nothing of it ran: {meant[0][1]}"
+    if not any(status.ran for status, _ in outcomes.values()):
+        reasons = sorted(outcomes.values(), key=lambda ending: ending[0] is Status.UNSUPPORTED)
+        return "nothing ran" + "".join(f": {reason}" for _, reason in reasons[:1])
+    return None
+
+
+def _judge(workers: WorkerSet, job: Job, limits: Limits, size: int, task: Task) -> Outcome:
+    ran = workers.run(job, limits, size)
+    outcome = _first_fault(ran, on_ranks=bool(task.sizes))
+    if not outcome.status.is_failure:
+        return outcome
+    handles = [handle for handle in workers.handles[:size] if not handle.gone()]
+    if outcome.status is Status.TIMEOUT and not outcome.evidence:
+        stacks = whereabouts(handles)
+    else:
+        stacks = [handle.read_stacks() for handle in handles]  # of their children that crashed
+    return replace(
+        outcome, evidence="\n".join([outcome.evidence, *filter(None, stacks)]).strip() + workers.output()
+    )
+
+
+def _first_fault(ran: JobResult, on_ranks: bool) -> Outcome:
+    """The first rank to go wrong gives the verdict; what the others saw is evidence."""
+    size = len(ran.ranks)
+    said: dict[int, Outcome] = {one.rank: one.posts[0] for one in ran.ranks if one.posts}
+    # A death is a cause, even if a rank that noticed it was quicker to speak; and a failure outranks a skip.
+    failures = [rank for rank in ran.failed if rank not in said or said[rank].status.is_failure]
+    culprits = [one.rank for one in ran.having("died")] + (failures or ran.failed)
+    culprits += [one.rank for one in ran.troubled()]
+    if not culprits:
+        if stranded := ran.having("abandoned"):
+            seen = f"rank {stranded[0].rank} of {size} waited for ranks that had gone another way"
+            return Outcome(Status.FAILED, "the ranks to keep in step", seen)
+        return Outcome(Status.PASSED, value=[one.value for one in ran.ranks])
+    first = ran.ranks[culprits[0]]
+    if first.rank in said and first.state != "died":
+        outcome = said.pop(first.rank)
+        if not outcome.status.is_failure or not on_ranks:
+            return outcome
+        outcome = replace(outcome, seen=f"on rank {first.rank} of {size}: {outcome.seen}")
+    else:
+        status = {"died": Status.CRASHED, "stuck": Status.TIMEOUT}.get(first.state, Status.FAILED)
+        who = f"with {size} ranks, rank {first.rank}" if on_ranks else "its process"
+        outcome = Outcome(status, first.doing or "the check to finish", f"{who} {first.trouble}")
+    others = [f"rank {rank} then saw: {other.seen}" for rank, other in said.items()]
+    trouble = ran.trouble() if on_ranks else first.evidence
+    return replace(outcome, evidence="\n".join([outcome.evidence, *others, trouble]).strip())
+
+
+# These run in the fork server or in workers.
+
+
+def _describe(name: str, server: Rank) -> Description | BrokenRun:
+    try:
+        return describe(name)
+    except BrokenRun as error:
+        return error
+
+
+def _import_cupy(server: Rank) -> None:
+    importlib.import_module("cupy")  # once for all checks; it does not start CUDA
+
+
+def _start_up(options: Options, rank: Rank) -> None:
+    """All that may sleep for seconds, before anyone watches for a hang."""
+    rank.say_doing("the implementation to import")
+    load_implementation(options.implementation)
+    start_device(options.device)
+
+
+def _perform(task: Task, trial: Trial, rank: Rank) -> Any:
+    expecting.report_to(rank.say_doing)
+    peer = Peer(trial, rank, task.transport) if task.transport else None
+    try:
+        if peer is None:
+            return task.function(trial)
+        value = task.function(trial, peer)
+        peer.meet()  # a rank that left early would look like a fault to the others
+        peer.leave(None)
+        return value
+    except BaseException as error:
+        if not isinstance(error, Abandoned):
+            rank.post(Outcome.of(error, expecting.broken_by(error)), failed=True)
+        if peer:
+            peer.leave(error)
+        if isinstance(error, Abandoned):
+            raise
+        return None
+    finally:
+        if peer is None:
+            gc.collect()  # the process is about to be killed, so finalizers get their chance now

@@ -1,0 +1,112 @@
+"""One execution of one check or benchmark case."""
+
+import functools
+import itertools
+import os
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from ..description import Description
+from ..gpu import cuda_has_started
+from ..loading import load_on
+from ..options import Options
+from ..results import Hang
+from ..workers.deadline import Deadline, poll_until
+from ..workers.reaper import LEFTOVER
+from ..workers.stacks import thread_stacks
+from .calls import Call, run_together
+from .expecting import expecting
+from .jitter import jitter
+from .processes import Process
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+_PATIENCE_SECONDS = 20
+_name_numbers = itertools.count()
+
+
+class Trial:
+    """It can be sent to another process, which then loads the implementation."""
+
+    expecting = staticmethod(expecting)
+
+    def __init__(
+        self, options: Options, check_id: str, folder: Path, description: Description, import_seconds: float
+    ) -> None:
+        self.options = options
+        self.check_id = check_id
+        self.folder = folder
+        """Scratch space, removed afterwards. Its name is part of every `unique_name`."""
+        self.seed = zlib.crc32(f"{options.seed}/{check_id}".encode())
+        self.rng = np.random.default_rng(self.seed)
+        self.full = options.full
+        self.patience = _PATIENCE_SECONDS * options.patience
+        """Seconds to wait for one step that must happen."""
+        self._capabilities = description.capabilities
+        self._import_seconds = import_seconds
+
+    @property
+    def impl(self) -> Any:
+        return load_on(self.options.implementation, self.options.device)
+
+    def claims(self, capability: str) -> bool:
+        """Whether the implementation has this capability or part of the check's contract."""
+        return f"{self.check_id.partition('.')[0]}.{capability}" in self._capabilities
+
+    def unique_name(self) -> str:
+        """A new name. Shared-memory files whose names contain it are removed afterwards."""
+        return f"{self.folder.name}-{os.getpid()}-{next(_name_numbers)}"
+
+    def remove_afterwards(self, path: str | os.PathLike[str]) -> None:
+        """Have a file that the implementation made and named itself removed, however the check ends."""
+        (self.folder / f"{LEFTOVER}{self.unique_name()}").symlink_to(path)
+
+    def rounds(self, quick: int, full: int, seconds: float = 2.0) -> Iterator[int]:
+        """Count rounds. A quick run stops early after `seconds`, so that a slow implementation is not late."""
+        enough = Deadline(None if self.full else seconds)
+        for number in range(full if self.full else quick):
+            yield number
+            if enough.expired():
+                return
+
+    def start(self, name: str, function: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> Call[_T]:
+        """Make a call on a new thread. `name` stands for it in messages."""
+        return Call(functools.partial(function, *args, **kwargs), name, self.patience)
+
+    def park(self, name: str, function: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> Call[_T]:
+        """Start a call that has to wait, and return once it does."""
+        call = self.start(name, function, *args, **kwargs)
+        call.expect_waiting(f"{name} to wait")
+        return call
+
+    def together(self, functions: Sequence[Callable[[], _T]], expected: str) -> list[_T]:
+        """Run each function on its own thread, all released at once, and return their values."""
+        with expecting(expected):
+            return run_together(functions, expected)
+
+    def jitter(self, chance: float = 0.2, longest: float = 0.001) -> AbstractContextManager[None]:
+        """Threads started in this block pause at random before the implementation's lines."""
+        return jitter(self.impl, int(self.rng.integers(2**32)), chance, longest)
+
+    def process(
+        self,
+        function: Callable[..., Any],
+        *args: object,
+        fresh: bool = False,
+        name: str = "the other process",
+    ) -> Process:
+        """Run `function(trial, link, *args)` in a fork, or with `fresh` in an unrelated interpreter."""
+        fresh = fresh or cuda_has_started()  # it does not survive a fork
+        patience = 3 * self.patience + 2 * self._import_seconds if fresh else self.patience
+        return Process(functools.partial(function, self), *args, fresh=fresh, name=name, patience=patience)
+
+    def until(self, condition: Callable[[], object], expected: str) -> None:
+        """Poll for something that offers no way to wait for it."""
+        if not poll_until(condition, self.patience):
+            raise Hang(expected, f"it had not happened after {self.patience:g} s", thread_stacks())
