@@ -5,10 +5,10 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from tensorbaton_benchmarks.running import benchmark_runner, time_case
 
 from commands import tensorbaton
 from tensorbaton_benchmarks.cases import selected_cases
+from tensorbaton_benchmarks.running import benchmark_runner, time_case
 from tensorbaton_benchmarks.timing import Budget
 from tensorbaton_conformance.options import Options
 

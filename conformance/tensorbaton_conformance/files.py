@@ -28,7 +28,6 @@ def make_way(path: Path | None, ours: str, remove: bool = True) -> None:
             )
         if remove:
             path.resolve().unlink()
-    path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def write_output(path: Path, text: str) -> None:

@@ -80,6 +80,7 @@ def test_a_case_that_now_gives_a_wrong_result_fails(project):
     ran = gate(project, "fast", "--against-ref", "HEAD")
     assert ran.status == 1
     assert "expected the scope inside it" in ran.output
+    assert "1 case: 1 failed" in ran.output
 
 
 @pytest.mark.parametrize(
@@ -97,3 +98,17 @@ def test_against_another_implementation(project):
     ran = gate(project, "fast", "--against", "slow.py", "--markdown", "summary.md")
     assert ran.status == 0, ran.output
     assert "-4.8%" in (project / "summary.md").read_text()
+
+
+def test_a_case_that_hangs_on_the_old_side_is_not_a_pass(project):
+    (project / "old.py").write_text(costing(1) + "def current_name_scope():\n    threading.Event().wait()\n")
+    ran = gate(project, "fast", "--against", "old.py")
+    assert ran.status == 3, ran.output
+    assert "old: timeout" in ran.output
+
+
+def test_the_projects_own_sitecustomize_still_runs_on_both_sides(project):
+    (project / "src" / "sitecustomize.py").write_text("import builtins\nbuiltins.CUSTOMISED = True\n")
+    (project / "adapter.py").write_text("CUSTOMISED\nfrom fast import current_name_scope, name_scope\n")
+    ran = gate(project, "adapter.py", "--against-ref", "HEAD")
+    assert ran.status == 0, ran.output

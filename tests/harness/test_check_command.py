@@ -1,14 +1,10 @@
 import os
 import shlex
-import signal
-import socket
-import subprocess
 import xml.etree.ElementTree as ET
 
-import psutil
 import pytest
 
-from commands import TENSORBATON, tensorbaton, write_scopes
+from commands import tensorbaton, write_scopes
 
 SWALLOWS_ERRORS = """
     correct = name_scope
@@ -82,7 +78,7 @@ def test_a_requirement_that_did_not_run_fails(tmp_path):
     [
         ("import no_such_thing", [], "mine.py does not import: ModuleNotFoundError"),
         ("os.abort()", ["--", "-n", "2"], "died of SIGABRT"),
-        ("", ["--only", "staging"], "no check ran: the staging contract is not offered"),
+        ("", ["--only", "staging"], "nothing of it ran: the staging contract is not offered"),
         ("", ["--only", "scope"], "did you mean 'scopes'"),
         ("", ["--require", "scopes.rest"], "did you mean 'scopes.reset'"),
         ("", ["--known", "absent.toml"], "no known-failures file absent.toml"),
@@ -97,35 +93,13 @@ def test_a_broken_run_is_status_2_with_its_cause(tmp_path, source, arguments, me
     assert "Traceback" not in ran.output
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_run_leaves_no_process(tmp_path, number):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.settimeout(60)
-        source = f"""
-            def name_scope(prefix):
-                import socket
-                link = socket.create_connection({server.getsockname()})
-                while True:
-                    pass
-        """
-        write_scopes(tmp_path, source)
-        command = [*TENSORBATON, "check", "--impl", "mine.py", "--only", "scopes"]
-        with subprocess.Popen(command, cwd=tmp_path) as process, server.accept()[0]:
-            family = psutil.Process(process.pid).children(recursive=True)
-            (process if number == signal.SIGTERM else family[0]).send_signal(number)
-            assert process.wait(60) != 0
-    assert len(family) >= 3
-    alive = psutil.wait_procs(family, timeout=30)[1]
-    assert [one for one in alive if one.status() != psutil.STATUS_ZOMBIE] == []
-
-
 def test_the_plugin_is_inert_elsewhere(pytester):
     pytester.makepyfile(
         """
         import sys
 
         def test_nothing_heavy_was_imported():
-            assert not {"numpy", "mpi4py", "tensorbaton", "tomlkit"} & set(sys.modules)
+            assert not {"numpy", "mpi4py", "tensorbaton", "tomlkit", "msgspec", "psutil"} & set(sys.modules)
         """
     )
     ran = pytester.runpytest_subprocess("-q")

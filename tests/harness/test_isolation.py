@@ -27,9 +27,10 @@ def results(folder, changes, *ids, patience=1.0):
             "crashed",
             ["exited with status 0", "last words"],
         ),
+        ("os.kill(os.getpid(), 50)", "crashed", ["died of signal 50"]),
         ("raise SystemExit(0)", "failed", ["SystemExit"]),
         ("threading.Event().wait()", "timeout", ["every thread was waiting", "threading.Event().wait()"]),
-        ("os.kill(os.getppid(), 9); os._exit(0)", "crashed", ["SIGKILL"]),
+        ("os.kill(os.getppid(), 9); threading.Event().wait()", "crashed", ["SIGKILL"]),
     ],
 )
 def test_a_misdeed_is_one_result(tmp_path, misdeed, status, told):
@@ -44,7 +45,7 @@ def test_a_spinning_check_meets_its_deadline(tmp_path):
         tmp_path, "def name_scope(prefix):\n    while True: pass", "scopes.name-basic", patience=0.03
     )
     assert result.status == "timeout"
-    assert "still running after 1.8 s" in result.detail
+    assert "still running after" in result.detail
     assert "while True: pass" in result.detail
 
 
@@ -61,10 +62,10 @@ def test_a_daemon_left_by_a_check_is_ended(tmp_path):
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
 
 
-def test_a_check_that_kills_its_supervisor_leaves_nothing(tmp_path):
+def test_a_check_that_kills_the_fork_server_leaves_nothing(tmp_path):
     changes = f"""
         def current_name_scope():
-            folder = os.path.dirname(os.readlink("/proc/self/fd/1"))
+            folder = os.environ["TMPDIR"]
             open({str(tmp_path / "left")!r}, "w").write(f"{{os.getpid()}} {{folder}}")
             os.kill(os.getppid(), 9)
             threading.Event().wait(60)

@@ -2,16 +2,17 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
-import time
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
 import psutil
 import pytest
 
+from commands import until
 from tensorbaton_conformance.workers import launcher
 
 HEADER = """
@@ -66,6 +67,8 @@ class Project:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            # A run that was started in the background hands down an ignored SIGINT.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         return self
 
@@ -114,13 +117,6 @@ class Project:
     def benchmarks(self):
         entries = json.loads((self.folder / "benchmarks.json").read_text())["benchmarks"]
         return {entry["name"]: entry for entry in entries}
-
-
-def until(condition, what):
-    end = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < end, f"waited in vain for {what}"
-        time.sleep(0.02)
 
 
 def left_behind(project):

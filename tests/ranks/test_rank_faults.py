@@ -3,8 +3,9 @@
 import signal
 
 import pytest
-from rank_projects import Project, fake_program, left_behind, mpirun, until
+from rank_projects import Project, fake_program, left_behind, mpirun
 
+from commands import until
 from tensorbaton_conformance.workers import launcher
 
 DYING = """

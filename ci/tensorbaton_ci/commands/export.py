@@ -21,7 +21,7 @@ def export(
     bencher_v1: Annotated[Path | None, typer.Option(help="Write Bencher Metric Format 1 here.")] = None,
 ) -> None:
     """Write the newest results in the formats that CI systems and benchmark trackers read."""
-    from tensorbaton_ci.output import summary, trackers
+    from tensorbaton_ci.exports import summary, trackers
     from tensorbaton_ci.output.junit import OURS
     from tensorbaton_ci.output.text import OUR_MARKDOWN
     from tensorbaton_ci.overview import read_overview

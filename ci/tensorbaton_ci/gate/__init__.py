@@ -45,7 +45,10 @@ def run_gate(options: Options, against: str | None, ref: str | None, json_path: 
     if against is not None and (left_out := [one.case.id for one in evidence if not one.offered_by_new]):
         warnings.append(f"{options.implementation} cannot run, so not compared: {', '.join(left_out)}")
         evidence = [one for one in evidence if one.offered_by_new]
-    if not any(one.ratios or one.last_new.status is not Status.PASSED for one in evidence):
+    if not any(
+        one.ratios or one.last_new.status is not Status.PASSED or one.last_old.status.is_failure
+        for one in evidence
+    ):
         causes = [f": {one.conclusion().note}" for one in evidence]
         raise ValueError(f"no case ran on both sides{causes[0] if causes else ''}")
     if json_path:

@@ -1,0 +1,1 @@
+"""The newest results, in the formats that CI systems and benchmark trackers read."""
