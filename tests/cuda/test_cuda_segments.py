@@ -5,6 +5,7 @@ import subprocess
 import sys
 import uuid
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -55,6 +56,34 @@ def test_one_kernel_gives_the_bits_that_the_cpu_does(cupy, counts, ranks, dtype,
         assert (counts["launches"], counts["downloads"], counts["uploads"]) == (launches, 0, 0)
         assert (spaced.get()[::-2] == sum(data) / ranks).all()
         assert not spaced.get()[::2].any()
+
+
+@pytest.mark.parametrize(
+    ("ranks", "dtype", "result", "reduce"),
+    [
+        (3, "float32", "float32", "avg_all"),
+        (3, "float64", "float64", "sum_received"),
+        (3, "float16", "float16", "avg_all"),
+        (3, "bfloat16", "float32", "avg_received"),
+        (19, "bfloat16", "bfloat16", "avg_all"),
+    ],
+)
+def test_weights_lists_and_short_floats_give_the_bits_that_the_cpu_does(cupy, ranks, dtype, result, reduce):
+    data = np.random.default_rng(0).normal(size=(ranks, 3000)).astype("float32")
+    data[1] = np.nan  # that rank abstains
+    weights, result = [0.3, 0, *range(2, ranks)], np.dtype(getattr(ml_dtypes, result, result))
+
+    def outcome(device, library, settle):
+        def exchange(rank):
+            arrays = [library.asarray(data[rank, :6].reshape(2, 3)), data[rank, 6:]]
+            out = [library.empty((5, 2), result), np.empty(10, result), library.empty(2980, result)]
+            segments[rank].exchange(arrays, out, weights[rank])
+            return b"".join(settle(each).tobytes() for each in out)
+
+        with segments_of(ranks, 3000, dtype=dtype, reduce=reduce, device=device) as segments:
+            return on_each(range(ranks), exchange)
+
+    assert outcome("cuda", cupy, cupy.asnumpy) == outcome("cpu", np, np.asarray)
 
 
 def test_arrays_of_either_side_are_taken_or_refused(cupy, foreign):
@@ -125,7 +154,7 @@ def after_a_push(sync, ending):
     name = uuid.uuid4().hex
     command = [sys.executable, "-c", SENDER, name, sync, ending]
     with (
-        subprocess.Popen(command, env=stand_in.environment()) as sender,
+        subprocess.Popen(command, env=stand_in.environment(), stdin=-1, stdout=-1) as sender,
         tb.Group.join(name, 0, 2, 60) as group,
     ):
         segment = group.add_segment(0, 1, sync=sync, device="cuda")
@@ -163,6 +192,15 @@ def test_a_rank_that_ends_well_waits_for_its_reader(cupy, ending):
         assert sender.poll() is None
         assert segment.reduce()[2].get() == 7
         assert sender.wait(60) == 0
+
+
+def test_a_rank_that_has_left_keeps_its_memory_for_another_process(cupy):
+    ending = "segment.__exit__(KeyError); del segment; import gc; gc.collect(); print(flush=True); input()"
+    with after_a_push("notify_ack", ending) as (sender, segment):
+        sender.stdout.readline()
+        assert segment.reduce()[2].get() == 7
+        segment.__exit__(KeyError)
+        sender.communicate(b"\n", 60)
 
 
 def test_the_message_of_an_ended_rank_is_never_read(cupy):
