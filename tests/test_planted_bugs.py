@@ -1,20 +1,37 @@
-"""The suite's own test: it finds each planted bug, and accuses no correct implementation."""
+"""The suite's own test: it finds each planted bug, in the way that the bug should show."""
 
 from contextlib import closing
 
 import pytest
 
-from planted import planted_bugs
-from tensorbaton_conformance.options import Options
-from tensorbaton_conformance.registry import find_check
-from tensorbaton_conformance.suite import Suite
+from commands import write_queue
+from planted import how_it_ended, planted_bugs, ways_to_fail
+from tensorbaton_conformance import Options, Suite, find_check
 
-BUGS = planted_bugs()
+BUGS, WAYS = planted_bugs(), ways_to_fail()
 
 
 @pytest.mark.parametrize("bug", BUGS)
 def test_the_named_checks_catch(bug):
     with closing(Suite(Options(bug))) as suite:
         results = [suite.run(find_check(id)) for id in BUGS[bug]]
+    if any("this machine allows no mount namespace" in one.detail for one in results):
+        pytest.skip("the check needs a mount namespace")
     assert results
-    assert [(one.id, one.status, one.detail) for one in results if not one.status.is_failure] == []
+    for result in results:
+        assert how_it_ended(result) in WAYS[bug], f"{result.id}\n{result.detail}"
+
+
+@pytest.mark.parametrize(
+    ("get", "ending"),
+    [
+        ("return self.entires", "AttributeError"),
+        ("return self.size(1)", "TypeError"),
+        ("os.kill(os.getppid(), 9); time.sleep(60)", "a fault of the harness"),
+        ("return 0, [0]", "wrong answer"),
+    ],
+)
+def test_a_typo_or_a_fault_of_the_harness_is_told_from_a_wrong_answer(tmp_path, get, ending):
+    write_queue(tmp_path / "mine.py", get=get)
+    with closing(Suite(Options(str(tmp_path / "mine.py")))) as suite:
+        assert how_it_ended(suite.run(find_check("staging.put-then-get"))) == ending

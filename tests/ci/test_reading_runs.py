@@ -75,7 +75,7 @@ def test_a_file_cut_off_anywhere_is_called_so(tmp_path):
         ([{"name": "a", "value": 1}], "neither a pytest-benchmark file nor a check file"),
         ({"benchmarks": [{"name": "BM_copy", "real_time": 3}]}, "'BM_copy'.*missing required field `stats`"),
         ({"benchmarks": {"a": 1}}, "Expected `array`.*benchmarks"),
-        (bench_run([timing("test_a", float("nan"))]), "test_a.*> 0.*median"),
+        (bench_run([timing("test_a", float("nan"))]), "test_a.*Expected `float`"),
         (bench_run([timing("test_a", 0)]), "> 0.*median"),
         (bench_run([timing("test_a", 1)] * 2), "test_a' occurs 2 times"),
         (bench_run([our_timing("a.b", 1, format=2)]), "format 2"),

@@ -109,7 +109,7 @@ def test_a_case_that_kills_the_fork_server_fails_alone(tmp_path):
 @pytest.mark.parametrize("fault", ["raise RuntimeError", "__import__('os').abort()"])
 def test_a_peers_fault_is_not_the_cases(tmp_path, fault):
     write_scopes(tmp_path)
-    (tmp_path / "torch.py").write_text(f"def device(name):\n    {fault}\n")
+    (tmp_path / "torch.py").write_text(f"def device(*_):\n    {fault}\nget_default_device = device\n")
     ran = tensorbaton(tmp_path, "bench", "--impl=mine.py", "--only=scopes.name", "--json=results.json")
     assert ran.status == 0, ran.output
     reason = ran.document["benchmarks"][0]["extra_info"]["absent"]["torch.device"]

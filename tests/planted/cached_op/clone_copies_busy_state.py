@@ -5,6 +5,7 @@ import threading
 from . import sound
 
 CAUGHT_BY = ["cached_op.cloning-races-calls"]
+FAILS_BY = ["hang"]
 CAPABILITIES = {"cached_op.clone"}
 
 

@@ -3,6 +3,7 @@
 from . import sound
 
 CAUGHT_BY = ["cached_op.clone-computes-the-same"]
+FAILS_BY = ["KeyError"]
 CAPABILITIES = {"cached_op.clone"}
 
 

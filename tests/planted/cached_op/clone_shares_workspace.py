@@ -5,6 +5,7 @@ import threading
 from . import sound
 
 CAUGHT_BY = ["cached_op.clones-run-together"]
+FAILS_BY = ["KeyError", "wrong answer"]
 CAPABILITIES = {"cached_op.clone"}
 
 

@@ -5,6 +5,7 @@ from minimal import cached_op as minimal
 from . import sound
 
 CAUGHT_BY = ["cached_op.parameters-are-copied"]
+FAILS_BY = ["FileNotFoundError"]
 
 
 class CachedOp(sound.CachedOp):

@@ -3,6 +3,7 @@
 from . import sound
 
 CAUGHT_BY = ["cached_op.racing-shapes"]
+FAILS_BY = ["KeyError", "wrong answer"]
 
 
 class CachedOp(sound.CachedOp):

@@ -5,6 +5,7 @@ import threading
 from . import sound
 
 CAUGHT_BY = ["cached_op.racing-first-calls"]
+FAILS_BY = ["KeyError", "wrong answer"]
 
 
 class CachedOp(sound.CachedOp):

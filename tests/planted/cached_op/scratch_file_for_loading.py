@@ -6,6 +6,7 @@ from pathlib import Path
 from . import sound
 
 CAUGHT_BY = ["cached_op.racing-creation"]
+FAILS_BY = ["FileNotFoundError", "wrong answer"]
 
 
 class CachedOp(sound.CachedOp):

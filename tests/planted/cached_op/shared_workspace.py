@@ -3,6 +3,7 @@
 from . import sound
 
 CAUGHT_BY = ["cached_op.concurrent-calls", "cached_op.full-model"]
+FAILS_BY = ["KeyError", "wrong answer"]
 
 
 class CachedOp(sound.CachedOp):

@@ -3,6 +3,7 @@
 from . import sound
 
 CAUGHT_BY = ["cached_op.futures-outlive-their-op"]
+FAILS_BY = ["CancelledError"]
 CAPABILITIES = {"cached_op.submit"}
 
 

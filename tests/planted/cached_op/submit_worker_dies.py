@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from . import sound
 
 CAUGHT_BY = ["cached_op.failed-submit-stays-apart"]
+FAILS_BY = ["hang"]
 CAPABILITIES = {"cached_op.submit"}
 
 

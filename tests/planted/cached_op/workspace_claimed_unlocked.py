@@ -3,6 +3,7 @@
 from . import sound
 
 CAUGHT_BY = ["cached_op.overtaken-call"]
+FAILS_BY = ["KeyError", "wrong answer"]
 CAPABILITIES = {"cached_op.static"}
 
 

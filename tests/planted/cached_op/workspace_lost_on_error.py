@@ -5,6 +5,7 @@ import threading
 from . import sound
 
 CAUGHT_BY = ["cached_op.bad-call-leaves-op-usable"]
+FAILS_BY = ["hang"]
 
 
 class CachedOp(sound.CachedOp):

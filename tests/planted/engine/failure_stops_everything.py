@@ -4,6 +4,7 @@ from . import plain
 
 CAPABILITIES = plain.CAPABILITIES
 CAUGHT_BY = ["engine.failure-spares-the-rest"]
+FAILS_BY = ["KeyError"]
 
 
 class Engine(plain.Engine):

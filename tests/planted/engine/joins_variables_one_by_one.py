@@ -4,6 +4,7 @@ from . import plain
 
 CAPABILITIES = plain.CAPABILITIES
 CAUGHT_BY = ["engine.push-is-atomic"]
+FAILS_BY = ["hang"]
 
 
 class Engine(plain.Engine):

@@ -4,6 +4,7 @@ from . import plain
 
 CAPABILITIES = plain.CAPABILITIES
 CAUGHT_BY = ["engine.repeated-variables"]
+FAILS_BY = ["AssertionError"]
 
 
 class Engine(plain.Engine):

@@ -3,6 +3,7 @@
 from . import plain
 
 CAUGHT_BY = ["engine.overtaken-by-a-finish"]
+FAILS_BY = ["hang"]
 
 
 class Engine(plain.Engine):

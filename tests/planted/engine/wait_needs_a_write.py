@@ -4,6 +4,7 @@ from . import plain
 
 CAPABILITIES = plain.CAPABILITIES
 CAUGHT_BY = ["engine.nothing-to-wait-for"]
+FAILS_BY = ["IndexError"]
 
 
 class Engine(plain.Engine):

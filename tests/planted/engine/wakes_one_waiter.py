@@ -4,6 +4,7 @@ from . import plain
 
 CAPABILITIES = plain.CAPABILITIES
 CAUGHT_BY = ["engine.every-waiter-wakes"]
+FAILS_BY = ["hang"]
 
 
 class Engine(plain.Engine):

@@ -6,6 +6,7 @@ from . import plain
 
 CAPABILITIES = {"scopes.decorator", "scopes.reset"}
 CAUGHT_BY = ["scopes.reset", "scopes.decorator-resets"]
+FAILS_BY = ["ValueError"]
 
 _names = plain.Store()
 

@@ -3,6 +3,7 @@
 from . import plain
 
 CAUGHT_BY = ["scopes.threads-do-not-mix"]
+FAILS_BY = ["ValueError", "wrong answer"]
 
 
 class Scope(plain.Scope):

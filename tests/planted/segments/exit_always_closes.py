@@ -3,6 +3,7 @@
 from . import wrapped
 
 CAUGHT_BY = ["segments.exception-never-waits"]
+FAILS_BY = ["hang"]
 CAPABILITIES = wrapped.CAPABILITIES
 
 

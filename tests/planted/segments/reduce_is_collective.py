@@ -5,6 +5,7 @@ import numpy as np
 from . import wrapped
 
 CAUGHT_BY = ["segments.reduce-in-any-order"]
+FAILS_BY = ["hang"]
 CAPABILITIES = wrapped.CAPABILITIES
 
 

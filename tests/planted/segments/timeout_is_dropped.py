@@ -3,6 +3,7 @@
 from . import wrapped
 
 CAUGHT_BY = ["segments.reduce-times-out"]
+FAILS_BY = ["hang"]
 CAPABILITIES = wrapped.CAPABILITIES
 
 

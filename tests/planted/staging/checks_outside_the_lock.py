@@ -3,6 +3,7 @@
 from . import monitor_queue
 
 CAUGHT_BY = ["staging.racing-get-meets-put", "staging.racing-put-meets-get"]
+FAILS_BY = ["hang"]
 
 
 class StagingMap(monitor_queue.StagingMap):

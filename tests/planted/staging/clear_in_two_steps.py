@@ -4,6 +4,7 @@ from . import monitor_map
 
 CAPABILITIES = monitor_map.CAPABILITIES
 CAUGHT_BY = ["staging.overtaken-by-clear"]
+FAILS_BY = ["hang"]
 
 
 class StagingMap(monitor_map.StagingMap):

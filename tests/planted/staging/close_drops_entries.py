@@ -4,6 +4,7 @@ from . import monitor_map
 
 CAPABILITIES = monitor_map.CAPABILITIES
 CAUGHT_BY = ["staging.close-lets-gets-drain", "staging.close-wakes-every-waiter"]
+FAILS_BY = ["RuntimeError"]
 
 
 class StagingMap(monitor_map.StagingMap):

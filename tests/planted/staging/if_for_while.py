@@ -7,6 +7,7 @@ CAUGHT_BY = [
     "staging.one-get-admits-one-put",
     "staging.overtaken-waiter-waits-again",
 ]
+FAILS_BY = ["IndexError", "wrong answer"]
 
 
 class StagingMap(monitor_queue.StagingMap):

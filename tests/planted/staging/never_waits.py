@@ -5,6 +5,7 @@ from collections import deque
 from . import monitor_queue
 
 CAUGHT_BY = ["staging.get-waits-for-put", "staging.stress", "staging.no-capacity-is-no-bound"]
+FAILS_BY = ["TypeError", "wrong answer"]
 
 
 class StagingMap(monitor_queue.StagingMap):

@@ -3,6 +3,7 @@
 from . import monitor_queue
 
 CAUGHT_BY = ["staging.wake-ups-reach-the-right-side"]
+FAILS_BY = ["hang"]
 
 
 class StagingMap(monitor_queue.StagingMap):

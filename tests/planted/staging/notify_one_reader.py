@@ -4,6 +4,7 @@ from . import monitor_map
 
 CAPABILITIES = monitor_map.CAPABILITIES
 CAUGHT_BY = ["staging.every-kind-of-reader-wakes"]
+FAILS_BY = ["hang"]
 
 
 class StagingMap(monitor_map.StagingMap):

@@ -4,6 +4,7 @@ from . import monitor_map
 
 CAPABILITIES = monitor_map.CAPABILITIES
 CAUGHT_BY = ["staging.failed-get-takes-nothing", "staging.bad-indices-harm-nothing"]
+FAILS_BY = ["ValueError"]
 
 
 class StagingMap(monitor_map.StagingMap):

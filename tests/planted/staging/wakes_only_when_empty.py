@@ -3,6 +3,7 @@
 from . import monitor_queue
 
 CAUGHT_BY = ["staging.bursts-wake-every-waiter"]
+FAILS_BY = ["hang"]
 
 
 class StagingMap(monitor_queue.StagingMap):

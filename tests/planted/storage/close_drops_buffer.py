@@ -4,6 +4,7 @@ import tensorbaton as tb
 
 CAPABILITIES = {"storage.files"}
 CAUGHT_BY = ["storage.disk-file-is-exact"]
+FAILS_BY = ["FormatError"]
 
 SharedStorage = tb.SharedStorage
 

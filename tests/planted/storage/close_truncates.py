@@ -5,6 +5,7 @@ import os
 from minimal import storage as minimal
 
 CAUGHT_BY = ["storage.memory-outlives-creator"]
+FAILS_BY = ["crash"]
 
 
 class SharedStorage(minimal.SharedStorage):

@@ -7,6 +7,7 @@ import numpy as np
 from minimal import storage as minimal
 
 CAUGHT_BY = ["storage.array-outlives-handle"]
+FAILS_BY = ["crash"]
 
 
 class SharedStorage(minimal.SharedStorage):

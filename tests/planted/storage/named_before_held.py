@@ -8,6 +8,7 @@ import tensorbaton as tb
 
 CAPABILITIES = {"storage.sweep"}
 CAUGHT_BY = ["storage.sweep-races-create"]
+FAILS_BY = ["FileNotFoundError", "wrong answer"]
 
 sweep = tb.sweep
 

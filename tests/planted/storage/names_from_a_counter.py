@@ -6,6 +6,7 @@ import uuid
 from minimal import storage as minimal
 
 CAUGHT_BY = ["storage.unnamed-storages-are-distinct"]
+FAILS_BY = ["FileExistsError"]
 
 
 class SharedStorage(minimal.SharedStorage):

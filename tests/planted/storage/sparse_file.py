@@ -5,6 +5,7 @@ import shutil
 from minimal import storage as minimal
 
 CAUGHT_BY = ["storage.full-filesystem-is-refused"]
+FAILS_BY = ["crash"]
 
 
 class SharedStorage(minimal.SharedStorage):

@@ -16,8 +16,8 @@ SharedStorage = tb.SharedStorage
 
 
 def sweep():
-    # Confined to the names of the check that runs it, which the folder for its output is named after.
-    check = Path(os.readlink("/proc/self/fd/1")).parent.name
+    # Confined to the names of the run that loads it, which its temporary folder is named after.
+    check = Path(os.environ["TMPDIR"]).name
     doomed = [
         path
         for path in Path("/dev/shm").glob(f"{check}-*")

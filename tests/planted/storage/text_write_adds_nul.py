@@ -4,6 +4,7 @@ import tensorbaton as tb
 
 CAPABILITIES = {"storage.files"}
 CAUGHT_BY = ["storage.overwrite-spares-the-rest"]
+FAILS_BY = ["FormatError"]
 
 SharedStorage = tb.SharedStorage
 

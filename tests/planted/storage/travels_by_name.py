@@ -6,6 +6,7 @@ import tensorbaton as tb
 
 CAPABILITIES = {"storage.transfer"}
 CAUGHT_BY = ["storage.transfer-outlives-sender", "storage.transfer-outlives-handle"]
+FAILS_BY = ["FileNotFoundError"]
 
 
 class SharedStorage(tb.SharedStorage):

@@ -8,6 +8,7 @@ import tensorbaton as tb
 
 CAPABILITIES = {"storage.views"}
 CAUGHT_BY = ["storage.view-outlives-handle"]
+FAILS_BY = ["crash"]
 
 
 class SharedStorage(tb.SharedStorage):

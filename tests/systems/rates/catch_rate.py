@@ -1,7 +1,7 @@
 """How often a default run catches each planted bug: `python catch_rate.py [RUNS [PATTERN]]`. 9 in 10 must.
 
-A run is the default suite under a new seed. It stops at its first failure, and tries the checks that the bug
-names first; neither changes whether it fails.
+A run is the default suite under a new seed. It stops at the first check that fails in the way that the bug
+should, and tries the checks that the bug names first; neither changes whether it fails.
 """
 
 import functools
@@ -9,20 +9,20 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from planted import planted_bugs
+from planted import how_it_ended, planted_bugs, ways_to_fail
 from tensorbaton_conformance.options import Options
 from tensorbaton_conformance.registry import load_checks
 from tensorbaton_conformance.suite import Suite
 
 AT_ONCE = 6  # most of a run is spent waiting to be sure of a hang
-BUGS = planted_bugs()
+BUGS, WAYS = planted_bugs(), ways_to_fail()
 CHECKS = load_checks()
 
 
 def caught(bug, seed):
     checks = sorted(CHECKS, key=lambda check: check.id not in BUGS[bug])
     with closing(Suite(Options(bug, seed=seed))) as suite:
-        return any(suite.run(check).status.is_failure for check in checks)
+        return any(how_it_ended(suite.run(check)) in WAYS[bug] for check in checks)
 
 
 def main(runs="10", pattern=""):
