@@ -1,5 +1,6 @@
 """Writing results so that a file is never half written, never left over, and never someone else's."""
 
+import contextlib
 import os
 import re
 import secrets
@@ -19,7 +20,7 @@ def make_way(path: Path | None, ours: str, remove: bool = True) -> None:
         return
     if path.is_dir():
         raise BrokenRun(f"{path} is a folder, not a file to write")
-    if path.exists():
+    with contextlib.suppress(FileNotFoundError):
         with path.open("rb") as file:
             text = file.read(_BYTES_SEARCHED).decode("utf-8-sig", errors="replace")
         if text.strip() and not re.search(ours, text):

@@ -4,8 +4,6 @@ The process that uses a runner never imports the implementation, so nothing that
 """
 
 import functools
-import gc
-import importlib
 import itertools
 import sys
 import threading
@@ -14,23 +12,19 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .description import Description, describe
+from .description import Description
 from .devices import MEANINGLESS_ON_A_GPU, device_skip_reason
-from .gpu import on_cpu, recorded_device, start_device
-from .loading import load_implementation
+from .gpu import on_cpu, recorded_device
 from .options import Options, matches
 from .results import BrokenRun, Outcome, Status
-from .trial import Trial, expecting
-from .trial.peer import Peer
+from .trial import Trial, jobs
 from .workers import launcher
-from .workers.agent import Abandoned, Job, Rank
 from .workers.forking import ForkedWorkers, ForkServer
-from .workers.handle import whereabouts
 from .workers.pool import RankPool
 from .workers.reaper import remove_scratch
 from .workers.tree import Surroundings
-from .workers.watch import JobResult, Limits
-from .workers.worker_set import CannotStart, WorkerSet
+from .workers.watch import Limits
+from .workers.worker_set import CannotStart
 
 _IMPORT_SECONDS = 600
 _SLOW_IMPORT_SECONDS = 3
@@ -90,7 +84,7 @@ class Runner:
         self._server = self._new_server()
         (reminder := threading.Timer(_SLOW_IMPORT_SECONDS, _say_once, [f"Still importing {name}..."])).start()
         try:
-            ran = self._server.run(functools.partial(_describe, name), self._start_up_limits())
+            ran = self._server.run(functools.partial(jobs.describe_safely, name), self._start_up_limits())
             if ran.troubled():
                 [result] = ran.ranks
                 problem = f"{name} does not import: its process {result.trouble}\n{result.evidence}".strip()
@@ -105,7 +99,7 @@ class Runner:
                 self._server.kill()
                 self._server = self._new_server()
             if not on_cpu(self.options.device):
-                self._server.call(_import_cupy)
+                self._server.call(jobs.import_cupy)
         except BaseException:
             self._server.kill()
             raise
@@ -175,11 +169,13 @@ class Runner:
         try:
             folder.mkdir(parents=True)
             trial = Trial(self.options, task.id, folder, self.description, self._import_seconds)
-            start_up = functools.partial(_start_up, self.options)
-            outcome = _judge(workers, start_up, self._start_up_limits(), size, task)
+            start_up = functools.partial(jobs.start_up, self.options)
+            outcome = jobs.outcome_of(workers, start_up, self._start_up_limits(), size, bool(task.sizes))
             if outcome.status is Status.PASSED:
-                job = functools.partial(_perform, task, trial)
-                outcome = _judge(workers, job, self._limits(task, trial, mpi), size, task)
+                job = functools.partial(jobs.perform, task.function, task.transport, trial)
+                outcome = jobs.outcome_of(
+                    workers, job, self._limits(task, trial, mpi), size, bool(task.sizes)
+                )
         finally:
             if not mpi:
                 workers.kill()
@@ -195,7 +191,7 @@ class Runner:
         )
         limits = Limits(seconds, interrupt=self._interrupt)
         if not task.sizes:
-            return replace(limits, still=_STILL_SECONDS * patience + self._import_sleep)
+            return replace(limits, still=_STILL_SECONDS * patience + 1.5 * self._import_sleep)
         grace = limits.grace if mpi else 0.2  # forks cost nothing to replace
         return replace(limits, silence=1.5 * trial.patience, asleep=_ASLEEP_SECONDS * patience, grace=grace)
 
@@ -217,90 +213,3 @@ def why_broken(only: Sequence[str], outcomes: Mapping[str, tuple[Status, str]]) 
         reasons = sorted(outcomes.values(), key=lambda ending: ending[0] is Status.UNSUPPORTED)
         return "nothing ran" + "".join(f": {reason}" for _, reason in reasons[:1])
     return None
-
-
-def _judge(workers: WorkerSet, job: Job, limits: Limits, size: int, task: Task) -> Outcome:
-    ran = workers.run(job, limits, size)
-    outcome = _first_fault(ran, on_ranks=bool(task.sizes))
-    if not outcome.status.is_failure:
-        return outcome
-    handles = [handle for handle in workers.handles[:size] if not handle.gone()]
-    if outcome.status is Status.TIMEOUT and not outcome.evidence:
-        stacks = whereabouts(handles)
-    else:
-        stacks = [handle.read_stacks() for handle in handles]  # of their children that crashed
-    return replace(
-        outcome, evidence="\n".join([outcome.evidence, *filter(None, stacks)]).strip() + workers.output()
-    )
-
-
-def _first_fault(ran: JobResult, on_ranks: bool) -> Outcome:
-    """The first rank to go wrong gives the verdict; what the others saw is evidence."""
-    size = len(ran.ranks)
-    said: dict[int, Outcome] = {one.rank: one.posts[0] for one in ran.ranks if one.posts}
-    # A death is a cause, even if a rank that noticed it was quicker to speak; and a failure outranks a skip.
-    failures = [rank for rank in ran.failed if rank not in said or said[rank].status.is_failure]
-    culprits = [one.rank for one in ran.having("died")] + (failures or ran.failed)
-    culprits += [one.rank for one in ran.troubled()]
-    if not culprits:
-        if stranded := ran.having("abandoned"):
-            seen = f"rank {stranded[0].rank} of {size} waited for ranks that had gone another way"
-            return Outcome(Status.FAILED, "the ranks to keep in step", seen)
-        return Outcome(Status.PASSED, value=[one.value for one in ran.ranks])
-    first = ran.ranks[culprits[0]]
-    if first.rank in said and first.state != "died":
-        outcome = said.pop(first.rank)
-        if not outcome.status.is_failure or not on_ranks:
-            return outcome
-        outcome = replace(outcome, seen=f"on rank {first.rank} of {size}: {outcome.seen}")
-    else:
-        status = {"died": Status.CRASHED, "stuck": Status.TIMEOUT}.get(first.state, Status.FAILED)
-        who = f"with {size} ranks, rank {first.rank}" if on_ranks else "its process"
-        outcome = Outcome(status, first.doing or "the check to finish", f"{who} {first.trouble}")
-    others = [f"rank {rank} then saw: {other.seen}" for rank, other in said.items()]
-    trouble = ran.trouble() if on_ranks else first.evidence
-    return replace(outcome, evidence="\n".join([outcome.evidence, *others, trouble]).strip())
-
-
-# These run in the fork server or in workers.
-
-
-def _describe(name: str, server: Rank) -> Description | BrokenRun:
-    try:
-        return describe(name)
-    except BrokenRun as error:
-        return error
-
-
-def _import_cupy(server: Rank) -> None:
-    importlib.import_module("cupy")  # once for all checks; it does not start CUDA
-
-
-def _start_up(options: Options, rank: Rank) -> None:
-    """All that may sleep for seconds, before anyone watches for a hang."""
-    rank.say_doing("the implementation to import")
-    load_implementation(options.implementation)
-    start_device(options.device)
-
-
-def _perform(task: Task, trial: Trial, rank: Rank) -> Any:
-    expecting.report_to(rank.say_doing)
-    peer = Peer(trial, rank, task.transport) if task.transport else None
-    try:
-        if peer is None:
-            return task.function(trial)
-        value = task.function(trial, peer)
-        peer.meet()  # a rank that left early would look like a fault to the others
-        peer.leave(None)
-        return value
-    except BaseException as error:
-        if not isinstance(error, Abandoned):
-            rank.post(Outcome.of(error, expecting.broken_by(error)), failed=True)
-        if peer:
-            peer.leave(error)
-        if isinstance(error, Abandoned):
-            raise
-        return None
-    finally:
-        if peer is None:
-            gc.collect()  # the process is about to be killed, so finalizers get their chance now

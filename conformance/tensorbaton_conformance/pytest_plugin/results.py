@@ -92,8 +92,10 @@ class ResultsPlugin:
                     results[result.id] = result
         run.results = list(results.values())
         run.error = run.error or ("the run was interrupted" if interrupted else None)
-        if missing := [id for id in self.collected if id not in results]:
-            if self._narrowed_unasked():
+        if not run.error and (missing := [id for id in self.collected if id not in results]):
+            if any(result.status.is_failure for result in run.results):  # as with -x
+                run.notices.append(f"pytest did not run {listed(missing, 3)}")
+            elif self._narrowed_unasked():
                 advice = "Choose checks with --tb-only, or with pytest's arguments and not its settings"
                 run.complaints.append(f"pytest did not run {listed(missing)}. {advice}")
             else:

@@ -15,7 +15,7 @@ STACKS_SIGNAL = signal.SIGRTMIN + 7  # one that libraries and tests are unlikely
 _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
 _FRAMES_SHOWN = 8
 _OURS = Path(__file__).parents[1]
-_HIDDEN = (*(f"{_OURS}/{part}" for part in ("workers/", "trial/", "pytest_plugin/", "runner.py")), "<")
+_HIDDEN = (*(f"{_OURS}/{part}" for part in ("workers/", "trial/", "pytest_plugin/", "registry.py")), "<")
 
 destination: int | None = None
 """The descriptor to which this process writes its stacks."""
