@@ -1,11 +1,12 @@
 """Sweep trusts a count of holders, which a killed one never lowers."""
 
-import tensorbaton as tb
+# Not the reference's storage, which any other program's sweep of a shared /dev/shm would remove.
+from minimal import storage as minimal
 
-CAPABILITIES = {"storage.auto_remove", "storage.sweep"}
+CAPABILITIES = {"storage.sweep"}
 CAUGHT_BY = ["storage.sweep-removes-orphans"]
 
-SharedStorage = tb.SharedStorage
+SharedStorage = minimal.SharedStorage
 
 
 def sweep():
