@@ -1,5 +1,6 @@
 """A bad implementation is one precise message at load."""
 
+import subprocess
 import sys
 
 import pytest
@@ -74,3 +75,12 @@ def test_an_entry_point_is_found(tmp_path):
 def test_an_unknown_name_lists_the_choices():
     with pytest.raises(BrokenRun, match=r"did you mean 'reference'.*stdlib"):
         describe("refrence")
+
+
+def test_the_mxnet_adapter_leaves_numpy_as_importing_mxnet_would(tmp_path):
+    (tmp_path / "mxnet").mkdir()
+    (tmp_path / "mxnet" / "__init__.py").write_text("import numpy.random\nnumpy.Inf\n__version__ = '1.9.1'\n")
+    (tmp_path / "mxnet" / "base.py").write_text("_LIB = c_handle_array = c_str_array = check_call = None\n")
+    script = "import tensorbaton_conformance.adapters.mxnet, numpy\n"
+    script += "assert 'random' in vars(numpy) and 'mirr' not in vars(numpy)"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=120)
