@@ -1,13 +1,23 @@
 """Implementations with one bug each.
 
 `CAUGHT_BY` in a module lists the checks that must find its bug. `FAILS_BY` lists the ways in which they may end:
-"wrong answer" (the default), "hang", "crash", or the name of an exception that the implementation raises.
+"wrong answer" (the default), "hang", "crash", or the name of an exception that the implementation raises. A "race"
+stands for the ways in which the schedule can make one show.
 """
 
 import ast
 import re
 from pathlib import Path
 
+_RACE = [
+    "wrong answer",
+    "hang",
+    "IndexError",
+    "KeyError",
+    "ValueError",
+    "FileNotFoundError",
+    "FileExistsError",
+]
 _TYPO = r"\b(NameError|UnboundLocalError|AttributeError|ImportError|ModuleNotFoundError)\b"
 _HARNESS = r"^Expected: (the processes to start|the implementation to import)$"
 
@@ -27,7 +37,8 @@ def planted_bugs():
 
 
 def ways_to_fail():
-    return {bug: ["wrong answer"] for bug in planted_bugs()} | _declared("FAILS_BY")
+    ways = {bug: ["wrong answer"] for bug in planted_bugs()} | _declared("FAILS_BY")
+    return {bug: own + _RACE if "race" in own else own for bug, own in ways.items()}
 
 
 def how_it_ended(result):

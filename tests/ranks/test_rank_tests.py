@@ -223,7 +223,8 @@ def test_a_group_needs_no_mpi(tmp_path):
     assert run.notes("transport") == ["shm", "shm"]
     assert run.outcome("test_comm[2ranks]") == "skipped"
     assert "needs MPI" in run.text("test_comm[2ranks]")
-    assert "rank 1: assert 1 == 0" in run.text("test_subtests[2ranks]")
+    if pytest.version_tuple >= (9,):  # which brought the fixture
+        assert "rank 1: assert 1 == 0" in run.text("test_subtests[2ranks]")
     assert "takes rank counts" in run.text("test_no_ranks")
     assert "not timout=" in run.text("test_misspelt")
     assert "for tests marked like" in run.text("test_unmarked")

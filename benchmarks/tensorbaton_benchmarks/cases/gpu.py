@@ -63,6 +63,20 @@ def _device_copies(bench: Bench, size: int, ranks: int, **_: object) -> Iterator
         yield Workload(step, lambda _: expect_equal(gpu.download(target), values, "the copy"))
 
 
+@contextmanager
+def _copies_on_each_rank(bench: Bench, size: int, ranks: int, **_: object) -> Iterator[Workload]:
+    """Each rank moves its own share of those bytes, so ranks on one GPU also pay for taking turns on it."""
+    gpu, values = gpu_named(bench.device), random_floats(bench, size * (ranks + 3) // 2)
+    source, target, stream = gpu.upload(values), gpu.upload(np.zeros_like(values)), gpu.current_stream()
+
+    def step() -> None:
+        for part in (slice(size), slice(size, None)):
+            gpu.cupy.copyto(target[part], source[part])
+            stream.synchronize()
+
+    yield Workload(step, lambda _: expect_equal(gpu.download(target), values, "the copy"))
+
+
 class _Pipeline:
     """Each batch is uploaded and then computed on, for twice as long as an upload takes."""
 
@@ -103,7 +117,7 @@ class _Pipeline:
 
 @functools.cache
 def _turns(bench: Bench, size: int) -> int:
-    """Found once, because the case and its baselines have to compute for equally long."""
+    """Found once, because the case and its rivals have to compute for equally long."""
     probe = _Pipeline(bench, size, _PROBE_TURNS)
     return round(2 * _PROBE_TURNS * probe.seconds(probe.upload) / probe.seconds(probe.compute))
 
@@ -180,7 +194,10 @@ CASES = [
         "segments.gpu-round",
         _round,
         {"size": UPSTREAM_SIZE, "ranks": 2, "transport": "shm"},
-        [Baseline("device copies of as many bytes", "limit", _device_copies, 1.5)],
+        [
+            Baseline("device copies of as many bytes", "limit", _device_copies, 1.5),
+            Baseline("those copies, shared among the ranks", "limit", _copies_on_each_rank),
+        ],
         payload=4 * UPSTREAM_SIZE,
         contended=True,
         gpu=True,
@@ -192,7 +209,7 @@ CASES = [
         # With a tenth of the upload showing, a batch takes 2.1 uploads where computing alone takes 2.
         [
             Baseline("compute alone", "limit", _compute_alone, 1.05),
-            Baseline("upload, then compute", "peer", _one_after_another),
+            Baseline("upload, then compute", "peer", _one_after_another, own=True),
         ],
         unit="batches",
         gpu=True,

@@ -3,7 +3,7 @@
 from . import sound
 
 CAUGHT_BY = ["cached_op.racing-shapes"]
-FAILS_BY = ["KeyError", "wrong answer"]
+FAILS_BY = ["race"]
 
 
 class CachedOp(sound.CachedOp):

@@ -5,7 +5,7 @@ import threading
 from . import sound
 
 CAUGHT_BY = ["cached_op.racing-first-calls"]
-FAILS_BY = ["KeyError", "wrong answer"]
+FAILS_BY = ["race"]
 
 
 class CachedOp(sound.CachedOp):

@@ -3,7 +3,7 @@
 from . import sound
 
 CAUGHT_BY = ["cached_op.concurrent-calls", "cached_op.full-model"]
-FAILS_BY = ["KeyError", "wrong answer"]
+FAILS_BY = ["race"]
 
 
 class CachedOp(sound.CachedOp):

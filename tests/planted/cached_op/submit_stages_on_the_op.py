@@ -3,6 +3,7 @@
 from . import sound
 
 CAUGHT_BY = ["cached_op.racing-submits"]
+FAILS_BY = ["race"]
 CAPABILITIES = {"cached_op.submit"}
 
 

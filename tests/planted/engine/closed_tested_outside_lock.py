@@ -4,6 +4,7 @@ from . import plain
 
 CAPABILITIES = plain.CAPABILITIES
 CAUGHT_BY = ["engine.push-racing-close"]
+FAILS_BY = ["race"]
 
 
 class Engine(plain.Engine):

@@ -4,6 +4,7 @@ from . import plain
 
 CAPABILITIES = plain.CAPABILITIES
 CAUGHT_BY = ["engine.racing-failure-is-reported"]
+FAILS_BY = ["race"]
 
 
 class Engine(plain.Engine):

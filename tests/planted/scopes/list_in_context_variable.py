@@ -3,6 +3,7 @@
 from . import plain
 
 CAUGHT_BY = ["scopes.cancelled-task-leaves-nothing", "scopes.tasks-do-not-mix"]
+FAILS_BY = ["race"]
 
 
 class Store(plain.Store):

@@ -3,7 +3,7 @@
 from . import plain
 
 CAUGHT_BY = ["scopes.threads-do-not-mix"]
-FAILS_BY = ["ValueError", "wrong answer"]
+FAILS_BY = ["race"]
 
 
 class Scope(plain.Scope):

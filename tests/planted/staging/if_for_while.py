@@ -7,7 +7,7 @@ CAUGHT_BY = [
     "staging.one-get-admits-one-put",
     "staging.overtaken-waiter-waits-again",
 ]
-FAILS_BY = ["IndexError", "wrong answer"]
+FAILS_BY = ["race"]
 
 
 class StagingMap(monitor_queue.StagingMap):

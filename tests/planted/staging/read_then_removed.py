@@ -3,6 +3,7 @@
 from . import monitor_queue
 
 CAUGHT_BY = ["staging.racing-calls-share-nothing"]
+FAILS_BY = ["race"]
 
 
 class StagingMap(monitor_queue.StagingMap):

@@ -3,6 +3,7 @@
 from . import monitor_queue
 
 CAUGHT_BY = ["staging.overtaken-calls"]
+FAILS_BY = ["race"]
 
 
 class StagingMap(monitor_queue.StagingMap):

@@ -8,6 +8,7 @@ import tensorbaton as tb
 
 CAPABILITIES = {"storage.auto_remove"}
 CAUGHT_BY = ["storage.attach-races-last-close"]
+FAILS_BY = ["race"]
 
 
 class SharedStorage(tb.SharedStorage):

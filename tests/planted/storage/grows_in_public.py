@@ -8,6 +8,7 @@ import numpy as np
 from minimal import storage as minimal
 
 CAUGHT_BY = ["storage.racing-attach-gets-all-or-nothing"]
+FAILS_BY = ["race"]
 
 
 class SharedStorage(minimal.SharedStorage):

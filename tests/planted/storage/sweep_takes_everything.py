@@ -11,6 +11,7 @@ CAUGHT_BY = [
     "storage.sweep-spares-foreign-files",
     "storage.churn-survives-kills",
 ]
+FAILS_BY = ["race"]
 
 SharedStorage = tb.SharedStorage
 

@@ -5,6 +5,7 @@ import os
 from minimal import storage as minimal
 
 CAUGHT_BY = ["storage.create-races-last-close"]
+FAILS_BY = ["race"]
 
 
 class SharedStorage(minimal.SharedStorage):
