@@ -7,7 +7,7 @@ from contextlib import closing
 from rich.table import Table
 
 from tensorbaton import FormatError
-from tensorbaton_conformance.conclusion import CheckRun, remarks
+from tensorbaton_conformance.conclusion import CheckSession, remarks
 from tensorbaton_conformance.options import Options
 from tensorbaton_conformance.results import BrokenRun, CheckFile, Status, tally
 from tensorbaton_conformance.suite import Suite, selected_checks
@@ -17,7 +17,7 @@ from .output.terminal import Terminal, progress
 
 def run_checks(options: Options, jobs: int, store: Callable[[CheckFile], None]) -> int:
     """Returns the exit status. A broken or interrupted run is raised, after it is stored."""
-    run = CheckRun(options)
+    run = CheckSession(options)
     interrupt = None
     try:
         checks = selected_checks(options)

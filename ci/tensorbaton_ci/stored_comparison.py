@@ -14,7 +14,7 @@ from tensorbaton import FormatError
 from tensorbaton_ci.policy import Policy
 from tensorbaton_ci.reading import read_run
 from tensorbaton_ci.runs import BenchRun, Case
-from tensorbaton_ci.verdicts import CaseComparison, Comparison, Estimate, Verdict
+from tensorbaton_ci.verdicts import CaseComparison, Comparison, Estimate, SpeedVerdict
 
 # All in natural logarithms of ratios.
 _BETWEEN_RUNS = 0.12
@@ -61,21 +61,21 @@ def compare_runs(
         label = ": ".join(filter(None, key))
         if key in failed:
             cases.append(
-                CaseComparison(label, Verdict.FAILED, note=f"{failed[key].status}; {failed[key].seen}")
+                CaseComparison(label, SpeedVerdict.FAILED, note=f"{failed[key].status}; {failed[key].seen}")
             )
         elif key not in after:
-            cases.append(CaseComparison(label, Verdict.MISSING, old=before[key].median))
+            cases.append(CaseComparison(label, SpeedVerdict.MISSING, old=before[key].median))
         elif key not in before:
-            cases.append(CaseComparison(label, Verdict.ADDED, new=after[key].median))
+            cases.append(CaseComparison(label, SpeedVerdict.ADDED, new=after[key].median))
         else:
             was, now = pairs[key]
             estimate = _estimate(was, now, scatter[now.contended])
             threshold = policy.threshold(key[1], now.contended)
             verdict, note = estimate.verdict(threshold), "" if was.id == now.id else f"was {was.id}"
             if was.ranks != now.ranks:
-                verdict, note = Verdict.INCOMPARABLE, f"ran on {was.ranks} ranks, and now on {now.ranks}"
+                verdict, note = SpeedVerdict.INCOMPARABLE, f"ran on {was.ranks} ranks, and now on {now.ranks}"
             elif not comparable:
-                verdict = Verdict.INCOMPARABLE
+                verdict = SpeedVerdict.INCOMPARABLE
             cases.append(CaseComparison(label, verdict, was.median, now.median, estimate, threshold, note))
     if not pairs and not failed and allow_missing:
         raise ValueError(f"{old.path} and {new.path} have no case in common, so nothing was compared")

@@ -7,7 +7,7 @@ from enum import StrEnum
 from tensorbaton_conformance.results import ExitStatus
 
 
-class Verdict(StrEnum):
+class SpeedVerdict(StrEnum):
     """In the order of their claim on the reader."""
 
     FAILED = "failed"
@@ -28,15 +28,15 @@ class Estimate:
     low: float
     high: float
 
-    def verdict(self, threshold: float) -> Verdict:
+    def verdict(self, threshold: float) -> SpeedVerdict:
         """A change must pass the threshold, and its interval must rule out no change."""
         if self.ratio > 1 + threshold:
-            return Verdict.SLOWER if self.low > 1 else Verdict.NOISY
+            return SpeedVerdict.SLOWER if self.low > 1 else SpeedVerdict.NOISY
         if self.ratio < 1 / (1 + threshold):
-            return Verdict.FASTER if self.high < 1 else Verdict.NOISY
+            return SpeedVerdict.FASTER if self.high < 1 else SpeedVerdict.NOISY
         # "Same" is a claim too, so it needs an interval that rules out a large change.
         large = 1 + 3 * threshold
-        return Verdict.SAME if 1 / large <= self.low and self.high <= large else Verdict.NOISY
+        return SpeedVerdict.SAME if 1 / large <= self.low and self.high <= large else SpeedVerdict.NOISY
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class CaseComparison:
     """One case. Times are in seconds; a missing or new case has only one, and no estimate."""
 
     id: str
-    verdict: Verdict
+    verdict: SpeedVerdict
     old: float | None = None
     new: float | None = None
     estimate: Estimate | None = None
@@ -65,8 +65,8 @@ class Comparison:
     """Whether something that was to be judged could not be."""
 
     def fails(self, case: CaseComparison) -> bool:
-        return case.verdict in (Verdict.FAILED, Verdict.SLOWER) or (
-            case.verdict is Verdict.MISSING and not self.allow_missing
+        return case.verdict in (SpeedVerdict.FAILED, SpeedVerdict.SLOWER) or (
+            case.verdict is SpeedVerdict.MISSING and not self.allow_missing
         )
 
     @property

@@ -20,7 +20,7 @@ from .suite import known_path
 
 
 @dataclass
-class CheckRun:
+class CheckSession:
     """What a front has gathered. `conclude` judges it."""
 
     options: Options

@@ -9,7 +9,7 @@ from stored_commands import tensorbaton
 from tensorbaton_ci.policy import Policy
 from tensorbaton_ci.reading import parse_run
 from tensorbaton_ci.stored_comparison import compare_runs
-from tensorbaton_ci.verdicts import Verdict
+from tensorbaton_ci.verdicts import SpeedVerdict
 
 BASELINE = [timing("test_a", 1e-3), timing("test_b", 2e-3)]
 
@@ -104,31 +104,35 @@ def test_another_host_of_the_same_kind_is_named_and_judged(compare):
 
 def test_other_rank_counts_are_not_judged():
     assert verdicts([our_timing("a.b", 1, ranks=2)], [our_timing("a.b", 3, ranks=4)]) == [
-        Verdict.INCOMPARABLE
+        SpeedVerdict.INCOMPARABLE
     ]
 
 
 def test_implementations_are_paired_by_name_only_when_a_run_has_several():
     mine, theirs = our_timing("a.b", 1), our_timing("a.b", 5, implementation="other")
-    assert verdicts([mine], [theirs]) == [Verdict.SLOWER]
-    assert verdicts([mine, theirs], [theirs, mine]) == [Verdict.SAME] * 2
+    assert verdicts([mine], [theirs]) == [SpeedVerdict.SLOWER]
+    assert verdicts([mine, theirs], [theirs, mine]) == [SpeedVerdict.SAME] * 2
 
 
 @pytest.mark.parametrize(
     ("old", "new", "verdict"),
     [
-        pytest.param(timing("a", 1), timing("a", 1.5, min=0.96), Verdict.NOISY, id="same fastest round"),
-        pytest.param(timing("a", 1), timing("a", 100, min=0.96), Verdict.SLOWER, id="one fast round"),
-        pytest.param(timing("a", 1, 0.6), timing("a", 1.3, 0.6), Verdict.NOISY, id="wide spread"),
-        pytest.param(timing("a", 1, 0.6), timing("a", 3, 0.6), Verdict.SLOWER, id="beyond a wide spread"),
-        pytest.param(timing("a", 1, q3=30), timing("a", 3, q3=90), Verdict.SLOWER, id="pre-empted rounds"),
-        pytest.param(timing("a", 1, 0, 1), timing("a", 1.5, 0, 1), Verdict.NOISY, id="one round"),
-        pytest.param(timing("a", 1, 0, 1), timing("a", 3, 0, 1), Verdict.SLOWER, id="one long round"),
+        pytest.param(timing("a", 1), timing("a", 1.5, min=0.96), SpeedVerdict.NOISY, id="same fastest round"),
+        pytest.param(timing("a", 1), timing("a", 100, min=0.96), SpeedVerdict.SLOWER, id="one fast round"),
+        pytest.param(timing("a", 1, 0.6), timing("a", 1.3, 0.6), SpeedVerdict.NOISY, id="wide spread"),
         pytest.param(
-            our_timing("a", 1, peer=1), our_timing("a", 1.5, peer=1.5), Verdict.NOISY, id="peer too"
+            timing("a", 1, 0.6), timing("a", 3, 0.6), SpeedVerdict.SLOWER, id="beyond a wide spread"
         ),
         pytest.param(
-            our_timing("a", 1, peer=1), our_timing("a", 1.5, peer=1), Verdict.SLOWER, id="peer same"
+            timing("a", 1, q3=30), timing("a", 3, q3=90), SpeedVerdict.SLOWER, id="pre-empted rounds"
+        ),
+        pytest.param(timing("a", 1, 0, 1), timing("a", 1.5, 0, 1), SpeedVerdict.NOISY, id="one round"),
+        pytest.param(timing("a", 1, 0, 1), timing("a", 3, 0, 1), SpeedVerdict.SLOWER, id="one long round"),
+        pytest.param(
+            our_timing("a", 1, peer=1), our_timing("a", 1.5, peer=1.5), SpeedVerdict.NOISY, id="peer too"
+        ),
+        pytest.param(
+            our_timing("a", 1, peer=1), our_timing("a", 1.5, peer=1), SpeedVerdict.SLOWER, id="peer same"
         ),
     ],
 )
@@ -140,7 +144,7 @@ def test_what_counts_as_evidence(old, new, verdict):
 def test_a_change_to_many_cases_is_not_taken_for_noise(slowed):
     old = [timing(f"test_{n}", 1) for n in range(20)]
     new = [timing(f"test_{n}", 1.25 if n < slowed else 1) for n in range(20)]
-    assert verdicts(old, new).count(Verdict.SLOWER) == slowed
+    assert verdicts(old, new).count(SpeedVerdict.SLOWER) == slowed
 
 
 def test_processes_that_differ_by_chance_rarely_raise_an_alarm():
@@ -151,8 +155,8 @@ def test_processes_that_differ_by_chance_rarely_raise_an_alarm():
         factors = random.lognormal(0, 0.07, 40) * [first, *[1] * 39]
         return [timing(f"test_{n}", float(factor)) for n, factor in enumerate(factors)]
 
-    assert sum(Verdict.SLOWER in verdicts(run(), run()) for _ in range(100)) <= 5
-    assert sum(verdicts(run(), run(2))[0] is Verdict.SLOWER for _ in range(100)) >= 95
+    assert sum(SpeedVerdict.SLOWER in verdicts(run(), run()) for _ in range(100)) <= 5
+    assert sum(verdicts(run(), run(2))[0] is SpeedVerdict.SLOWER for _ in range(100)) >= 95
 
 
 def test_names_stay_text_in_every_rendering(compare, tmp_path):

@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from tensorbaton_ci.policy import Policy
-from tensorbaton_ci.verdicts import Estimate, Verdict
+from tensorbaton_ci.verdicts import Estimate, SpeedVerdict
 from tensorbaton_conformance.settings import load_settings
 
 
@@ -70,12 +70,12 @@ def test_a_misspelt_setting_is_refused(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("estimate", "verdict"),
     [
-        (Estimate(1.15, 1.05, 1.25), Verdict.SLOWER),
-        (Estimate(1.15, 0.99, 1.25), Verdict.NOISY),
-        (Estimate(1.08, 1.07, 1.09), Verdict.SAME),
-        (Estimate(1.0, 0.5, 2.0), Verdict.NOISY),
-        (Estimate(0.8, 0.7, 0.9), Verdict.FASTER),
-        (Estimate(0.8, 0.6, 1.1), Verdict.NOISY),
+        (Estimate(1.15, 1.05, 1.25), SpeedVerdict.SLOWER),
+        (Estimate(1.15, 0.99, 1.25), SpeedVerdict.NOISY),
+        (Estimate(1.08, 1.07, 1.09), SpeedVerdict.SAME),
+        (Estimate(1.0, 0.5, 2.0), SpeedVerdict.NOISY),
+        (Estimate(0.8, 0.7, 0.9), SpeedVerdict.FASTER),
+        (Estimate(0.8, 0.6, 1.1), SpeedVerdict.NOISY),
     ],
 )
 def test_verdicts(estimate, verdict):

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from commands import SCOPES, run_pytest, tensorbaton, write_queue, write_scopes
-from tensorbaton_conformance.conclusion import CheckRun
+from tensorbaton_conformance.conclusion import CheckSession
 from tensorbaton_conformance.options import Options
 from tensorbaton_conformance.results import Result, Status
 
@@ -94,7 +94,7 @@ def test_a_check_without_a_verdict_is_status_3():
         Result(id="scopes.nesting", status=Status.PASSED),
         Result(id="scopes.reset", status=Status.NOT_RUN, undecided=True),
     ]
-    assert CheckRun(Options(), results).conclude()[1] == 3
+    assert CheckSession(Options(), results).conclude()[1] == 3
 
 
 TWO = ["scopes.enter-and-leave", "scopes.nesting"]

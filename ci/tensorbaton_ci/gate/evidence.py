@@ -8,7 +8,7 @@ from tensorbaton_benchmarks.case import Case
 from tensorbaton_benchmarks.timing import Timings
 from tensorbaton_conformance.results import Outcome, Status
 
-from ..verdicts import CaseComparison, Estimate, Verdict
+from ..verdicts import CaseComparison, Estimate, SpeedVerdict
 
 FEWEST_ROUNDS = 3
 ROUNDS_TO_ACCUSE = 10
@@ -73,10 +73,10 @@ class Evidence:
     def conclusion(self) -> CaseComparison:
         old, new = (statistics.median(map(_typical, side)) if side else None for side in (self.old, self.new))
         if self.last_new.status is not Status.PASSED:
-            verdict = Verdict.FAILED if self.offered_by_new else Verdict.MISSING
+            verdict = SpeedVerdict.FAILED if self.offered_by_new else SpeedVerdict.MISSING
             return CaseComparison(self.case.id, verdict, old, note=f"new: {_in_words(self.last_new)}")
         if self.last_old.status is not Status.PASSED:
-            verdict = Verdict.INCOMPARABLE if self.offered_by_old else Verdict.ADDED
+            verdict = SpeedVerdict.INCOMPARABLE if self.offered_by_old else SpeedVerdict.ADDED
             return CaseComparison(self.case.id, verdict, new=new, note=f"old: {_in_words(self.last_old)}")
         found = estimate(self.ratios)
         return CaseComparison(self.case.id, found.verdict(self.threshold), old, new, found, self.threshold)

@@ -17,17 +17,17 @@ from tensorbaton_ci.output.text import (
     markdown_text,
     printable,
 )
-from tensorbaton_ci.verdicts import CaseComparison, Comparison, Verdict
+from tensorbaton_ci.verdicts import CaseComparison, Comparison, SpeedVerdict
 from tensorbaton_conformance.files import make_way, write_output
 
 _HEADER = ("case", "verdict", "old", "new", "change", "interval", "threshold")
 _STYLES = {
-    Verdict.FAILED: "bold red",
-    Verdict.SLOWER: "bold red",
-    Verdict.MISSING: "bold red",
-    Verdict.NOISY: "yellow",
-    Verdict.INCOMPARABLE: "yellow",
-    Verdict.FASTER: "blue",
+    SpeedVerdict.FAILED: "bold red",
+    SpeedVerdict.SLOWER: "bold red",
+    SpeedVerdict.MISSING: "bold red",
+    SpeedVerdict.NOISY: "yellow",
+    SpeedVerdict.INCOMPARABLE: "yellow",
+    SpeedVerdict.FASTER: "blue",
 }
 _ROOM_FOR_IDS = 120
 
@@ -48,7 +48,7 @@ def publish(comparison: Comparison, markdown: Path | None = None, junit: Path | 
 
 def summary(comparison: Comparison) -> str:
     counts = Counter(case.verdict for case in comparison.cases)
-    parts = [f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict]]
+    parts = [f"{counts[verdict]} {verdict}" for verdict in SpeedVerdict if counts[verdict]]
     return f"{counted(len(comparison.cases), 'case')}: {', '.join(parts)}"
 
 
@@ -69,8 +69,8 @@ def show(comparison: Comparison) -> None:
 
 def as_markdown(comparison: Comparison) -> str:
     cases = _worst_first(comparison)
-    notable = [_cells(case) for case in cases if case.verdict is not Verdict.SAME]
-    same = [_cells(case) for case in cases if case.verdict is Verdict.SAME]
+    notable = [_cells(case) for case in cases if case.verdict is not SpeedVerdict.SAME]
+    same = [_cells(case) for case in cases if case.verdict is SpeedVerdict.SAME]
     blocks = [
         f"## Benchmarks{' regressed' if comparison.exit_status == 1 else ''}, {summary(comparison)}",
         f"- Old: {markdown_text(comparison.old)}\n- New: {markdown_text(comparison.new)}",
@@ -91,7 +91,9 @@ def as_junit(comparison: Comparison) -> str:
     """A case without an answer is skipped, never passed."""
     entries = []
     for case in comparison.cases:
-        outcome: junit.Outcome = "passed" if case.verdict in (Verdict.SAME, Verdict.FASTER) else "skipped"
+        outcome: junit.Outcome = (
+            "passed" if case.verdict in (SpeedVerdict.SAME, SpeedVerdict.FASTER) else "skipped"
+        )
         facts = [f"{title} {cell}" for title, cell in zip(_HEADER, _cells(case), strict=True) if cell]
         entries.append(
             junit.Entry(
@@ -106,7 +108,7 @@ def as_junit(comparison: Comparison) -> str:
 
 
 def _worst_first(comparison: Comparison) -> list[CaseComparison]:
-    order = list(Verdict)
+    order = list(SpeedVerdict)
     return sorted(
         comparison.cases,
         key=lambda case: (order.index(case.verdict), -case.estimate.ratio if case.estimate else 0),

@@ -10,7 +10,7 @@ import pytest
 from .options import options_of
 
 RECORD = pytest.StashKey[dict[str, Any]]()
-"""What an item knows of the run: some fields of a `CheckRun`, as plain data. It travels in the item's report."""
+"""What an item knows of the run: some fields of a `CheckSession`, as plain data. It travels in the item's report."""
 
 _NARROWING = ("-k", "-m", "--deselect", "--lf", "--last-failed", "--sw", "--stepwise")
 
@@ -78,13 +78,13 @@ class ResultsPlugin:
     def _conclude(self, interrupted: bool) -> int:
         import msgspec
 
-        from ..conclusion import CheckRun, listed, remarks
+        from ..conclusion import CheckSession, listed, remarks
         from ..files import write_output
         from ..results import Result, tally
 
-        run, results = CheckRun(options_of(self._config)), dict[str, Result]()
+        run, results = CheckSession(options_of(self._config)), dict[str, Result]()
         for record in self._records:
-            part = msgspec.convert({**record, "options": {}}, CheckRun)
+            part = msgspec.convert({**record, "options": {}}, CheckSession)
             run.description, run.device = run.description or part.description, run.device or part.device
             run.error = run.error or part.error
             for result in part.results:  # a plugin that reruns a test does not undo its failure
