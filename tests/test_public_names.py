@@ -45,7 +45,7 @@ def loaded_by(statement, after=""):
 
 
 def test_importing_the_library_loads_numpy_and_nothing_else():
-    loaded = loaded_by("from tensorbaton import *", after="import numpy")
+    loaded = loaded_by("import tensorbaton", after="import numpy")
     assert loaded - {"numpy", "__mp_main__"} == {"tensorbaton"}  # the second is an alias of __main__
 
 

@@ -22,12 +22,12 @@ _SUITE = pytest.StashKey[Suite | str]()
 
 
 class _SharedSuite(Suite):
-    """One of xdist's workers. Whichever first needs a basic check runs it, and the others read its result."""
+    """Of xdist's workers, whichever first needs a basic check runs it, and the others read its result."""
 
-    folder: Path
+    folder: Path | None = None
 
     def first_run(self, check: Check) -> Result:
-        if not check.basic:
+        if not (check.basic and self.folder):
             return super().first_run(check)
         with (self.folder / f"{check.id}.json").open("a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -75,11 +75,11 @@ def _suite(session: pytest.Session) -> Suite:
     config, options = session.config, options_of(session.config)
     if _SUITE not in config.stash:
         selected_checks(options)
-        if hasattr(config, "workerinput") and (folder := private.temporary_folder(config)):
-            _SharedSuite.folder = folder.parent
-        made = (_SharedSuite if hasattr(_SharedSuite, "folder") else Suite)(options, pool_of(config))
-        config.stash[_SUITE] = made
+        made = config.stash[_SUITE] = _SharedSuite(options, pool_of(config))
         config.add_cleanup(made.close)
+        if hasattr(config, "workerinput") and (own := private.temporary_folder(config)):
+            made.folder = own.with_name(f"checks-{config.workerinput['testrunuid']}")
+            made.folder.mkdir(exist_ok=True)
         given = (item.callspec.params.get("check") for item in session.items if hasattr(item, "callspec"))
         made.selected = [check for check in given if isinstance(check, Check)]
     if isinstance(suite := config.stash[_SUITE], str):
