@@ -47,6 +47,8 @@ def loaded_by(statement, after=""):
 def test_importing_the_library_loads_numpy_and_nothing_else():
     loaded = loaded_by("import tensorbaton", after="import numpy")
     assert loaded - {"numpy", "__mp_main__"} == {"tensorbaton"}  # the second is an alias of __main__
+    every_name = loaded_by("from tensorbaton import *", after="import numpy")
+    assert every_name - loaded <= {"cloudpickle", "threadpoolctl", "numpy", "__mp_main__"}
 
 
 def test_the_command_line_starts_without_its_heavy_dependencies():
