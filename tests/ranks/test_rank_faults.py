@@ -3,9 +3,10 @@
 import signal
 
 import pytest
-from rank_projects import Project, fake_program, left_behind, mpirun, until
+from rank_projects import Project, fake_program, left_behind, mpirun
 
-from tensorbaton_conformance.ranks import launcher
+from commands import until
+from tensorbaton_conformance.workers import launcher
 
 DYING = """
     @pytest.mark.ranks(2)

@@ -136,7 +136,7 @@ def test_a_failure_shows_its_rank_traceback_and_the_rank_left_waiting(run):
 def test_a_hang_shows_where_each_rank_was(run):
     text = run.text("test_one_rank_hangs[2ranks]")
     assert "rank 1 timed out: it was still running after 3 s" in text
-    assert len(set(re.findall(r"line (\d+) in test_one_rank_hangs", text))) == 2
+    assert len(set(re.findall(r"line (\d+), in test_one_rank_hangs", text))) == 2
 
 
 def test_warnings_reach_the_summary_once(run):
@@ -223,7 +223,8 @@ def test_a_group_needs_no_mpi(tmp_path):
     assert run.notes("transport") == ["shm", "shm"]
     assert run.outcome("test_comm[2ranks]") == "skipped"
     assert "needs MPI" in run.text("test_comm[2ranks]")
-    assert "rank 1: assert 1 == 0" in run.text("test_subtests[2ranks]")
+    if pytest.version_tuple >= (9,):  # which brought the fixture
+        assert "rank 1: assert 1 == 0" in run.text("test_subtests[2ranks]")
     assert "takes rank counts" in run.text("test_no_ranks")
     assert "not timout=" in run.text("test_misspelt")
     assert "for tests marked like" in run.text("test_unmarked")

@@ -9,6 +9,7 @@ CAUGHT_BY = [
     "engine.random-schedules",
     "engine.equals-serial-execution",
 ]
+FAILS_BY = ["race"]
 
 
 class Engine(plain.Engine):

@@ -4,6 +4,7 @@ from . import monitor_map
 
 CAPABILITIES = monitor_map.CAPABILITIES
 CAUGHT_BY = ["staging.entry-goes-to-one-get", "staging.partial-histories-are-linearizable"]
+FAILS_BY = ["race"]
 
 
 class StagingMap(monitor_map.StagingMap):
