@@ -3,6 +3,7 @@
 from . import sound
 
 CAUGHT_BY = ["cached_op.racing-first-calls"]
+FAILS_BY = ["race"]
 
 
 class CachedOp(sound.CachedOp):

@@ -3,6 +3,7 @@
 from . import sound
 
 CAUGHT_BY = ["cached_op.overtaken-creation"]
+FAILS_BY = ["race"]
 
 LOADING = {}
 

@@ -9,6 +9,7 @@ CAUGHT_BY = [
     "scopes.cancelled-task-leaves-nothing",
     "scopes.task-starts-with-creators",
 ]
+FAILS_BY = ["race"]
 
 
 class Store(threading.local):

@@ -3,6 +3,7 @@
 from . import mailboxes
 
 CAUGHT_BY = ["segments.whole-messages"]
+FAILS_BY = ["race"]
 
 
 class Segment(mailboxes.Segment):

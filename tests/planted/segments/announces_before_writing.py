@@ -3,6 +3,7 @@
 from . import mailboxes
 
 CAUGHT_BY = ["segments.whole-messages", "segments.long-messages-in-step"]
+FAILS_BY = ["race"]
 
 
 class Segment(mailboxes.Segment):

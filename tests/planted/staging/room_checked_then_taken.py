@@ -3,6 +3,7 @@
 from . import monitor_queue
 
 CAUGHT_BY = ["staging.racing-puts-respect-bounds", "staging.histories-are-linearizable"]
+FAILS_BY = ["race"]
 
 
 class StagingMap(monitor_queue.StagingMap):

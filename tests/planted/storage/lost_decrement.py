@@ -6,6 +6,7 @@ import tensorbaton as tb
 
 CAPABILITIES = {"storage.auto_remove"}
 CAUGHT_BY = ["storage.close-races-close"]
+FAILS_BY = ["race"]
 
 _holders = collections.Counter()
 _kept = collections.defaultdict(list)

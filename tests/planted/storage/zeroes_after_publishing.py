@@ -3,6 +3,7 @@
 from minimal import storage as minimal
 
 CAUGHT_BY = ["storage.racing-attach-gets-all-or-nothing"]
+FAILS_BY = ["race"]
 
 
 class SharedStorage(minimal.SharedStorage):
