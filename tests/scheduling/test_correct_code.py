@@ -97,8 +97,8 @@ def test_conditions_made_at_import(changed):
     together(take, take, give)
 
 
-def test_every_clock_moves_with_a_sleep(clock=monotonic):
-    clocks = [clock, time.time, time.perf_counter, lambda: time.time_ns() / 1e9]
+def test_every_clock_moves_with_a_sleep():
+    clocks = [monotonic, time.time, time.perf_counter, lambda: time.time_ns() / 1e9]
     clocks.append(lambda: datetime.datetime.now(datetime.UTC).timestamp())
     before = [read() for read in clocks]
     together(lambda: sleep(HOUR), lambda: threading.Event().wait(HOUR / 2))

@@ -245,7 +245,7 @@ def test_linearizable_prints_a_replay_too(project):
 
 
 def test_the_example(project):
-    shutil.copy(Path(__file__).parents[2] / "examples" / "double_buffering.py", project.file)
+    shutil.copy(Path(__file__).parents[2] / "examples" / "test_double_buffer.py", project.file)
     ran = project.pytest("--runxfail", "--tb-schedules=100")
     assert "1 failed, 1 passed" in ran.output
     assert "buffer[:] = number" in ran.output

@@ -103,7 +103,7 @@ def test_a_thread_that_blocks_in_compiled_code():
 def test_a_thread_that_compiled_code_starts():
     def call_back():
         done, handle = threading.Event(), ctypes.c_ulong()
-        callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: (time.sleep(0.4), done.set()) and None)
+        callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: time.sleep(0.4) or done.set())
         LIBC.pthread_create(ctypes.byref(handle), None, callback, None)
         try:
             done.wait()

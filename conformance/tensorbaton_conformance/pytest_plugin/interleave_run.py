@@ -14,7 +14,7 @@ from ..histories.classes import NotLinearizable
 from ..scheduling import Result, Schedule, Session, explore, replay
 from ..scheduling.explain import count
 from .interleave import EXPLANATION, SUMMARY
-from .interleave_private import Repeater
+from .private import Repeater
 
 _ENDS_THE_TEST = (
     pytest.skip.Exception,
@@ -91,8 +91,7 @@ def take_over(item: pytest.Item) -> None:
         _search(item, schedule)
 
     attributes.update(setup=lambda: None, runtest=search)
-    if "_request" in attributes and hasattr(item, "instance"):
-        item.instance  # noqa: B018 (unittest's teardown needs it, should the call never come)
+    getattr(item, "instance", None)  # unittest's teardown needs it made, should the call never come
 
 
 def _why_not(item: pytest.Item) -> str:

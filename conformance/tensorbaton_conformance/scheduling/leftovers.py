@@ -26,7 +26,7 @@ def is_pool_worker(thread: Managed) -> bool:
 
 def is_idle_worker(thread: Managed) -> bool:
     queue: Any = thread_pool._threads_queues.get(thread.thread)
-    return queue is not None and thread.wait is not None and thread.wait.target is queue and queue.empty()
+    return queue is not None and queue.empty() and thread.wait is not None and thread.wait.target is queue
 
 
 class Leftovers:

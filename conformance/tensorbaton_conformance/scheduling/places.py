@@ -82,7 +82,7 @@ class Table(NamedTuple):
     code: CodeType  # held, so that its id stays its own
     variables: int  # the slots below the stack
     places: dict[int, Place]  # by offset
-    loops: list[tuple[range, int]]  # each `for`: the offsets of its body, and the slot of its iterator
+    loops: list[tuple[set[int], int]]  # each `for`: the offsets of its body, and the slot of its iterator
 
 
 _READS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_SUPER_ATTR", "IMPORT_FROM"}
@@ -156,7 +156,7 @@ def _read(code: CodeType) -> Table:
         if kind is Kind.CALL:
             place.keywords, keywords = None if name == "CALL_KW" else keywords, ()
         if name == "FOR_ITER":
-            table.loops.append((range(offset, instruction.argval), top - 1))
+            table.loops.append((_body_of(instruction, instructions, depths), top - 1))
     return table
 
 
@@ -206,15 +206,30 @@ def stack_depths(code: CodeType, instructions: list[dis.Instruction]) -> dict[in
         if instruction.offset in depths:
             continue
         depths[instruction.offset] = depth
-        opcode, argument = instruction.opcode, instruction.arg
-        if opcode in _JUMPS:
-            pending.append(
-                (index_of[instruction.argval], depth + dis.stack_effect(opcode, argument, jump=True))
-            )
-        if (
-            instruction.opname not in _ENDS
-            and instruction.opname not in _GOTOS
-            and index + 1 < len(instructions)
-        ):
-            pending.append((index + 1, depth + dis.stack_effect(opcode, argument, jump=False)))
+        pending += [(following, depth + effect) for following, effect in _successors(instructions, index, index_of)]
     return depths
+
+
+def _successors(instructions: list[dis.Instruction], index: int, index_of: dict[int, int]) -> list[tuple[int, int]]:
+    """Each instruction that may follow, and the change in the stack's depth on the way."""
+    one, found = instructions[index], []
+    if one.opcode in _JUMPS:
+        found.append((index_of[one.argval], dis.stack_effect(one.opcode, one.arg, jump=True)))
+    if one.opname not in _ENDS and one.opname not in _GOTOS and index + 1 < len(instructions):
+        found.append((index + 1, dis.stack_effect(one.opcode, one.arg, jump=False)))
+    return found
+
+
+def _body_of(loop: dis.Instruction, instructions: list[dis.Instruction], depths: dict[int, int]) -> set[int]:
+    """The offsets at which the loop's iterator is on the stack. A `break` or `return` drops it before its end."""
+    index_of = {instruction.offset: index for index, instruction in enumerate(instructions)}
+    start = index_of[loop.offset]
+    body, pending = set(range(loop.offset, instructions[start + 1].offset)), [start + 1]
+    while pending:
+        index = pending.pop()
+        offset, following = instructions[index].offset, _successors(instructions, index, index_of)
+        kept = all(depths[offset] + effect >= depths[loop.offset] for _, effect in following)
+        if offset not in body and following and kept:
+            body.update(range(offset, instructions[index + 1].offset if index + 1 < len(instructions) else offset + 1))
+            pending += [index for index, _ in following]
+    return body

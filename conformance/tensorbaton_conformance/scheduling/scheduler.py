@@ -179,8 +179,9 @@ class Scheduler:
             me.write = (self.steps, tearing.Write(place, *target))
 
     def _end_write(self, me: Managed, following: Place) -> None:
-        (began, write), me.write = me.write, None
-        if write.place is not following.follows or began != self.steps or me.away:
+        began, write = me.write
+        me.write = None
+        if following.follows is None or following.follows != write.place or began != self.steps or me.away:
             return  # it raised, or it ran code with places of its own
         me.inside = True
         try:

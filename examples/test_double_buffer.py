@@ -1,7 +1,7 @@
 """A prefetcher that fills one buffer while its consumer reads the other, with the usual mistake and without it.
 
-    pytest examples/double_buffering.py          the mended one passes, and the first is expected to fail
-    pytest examples/double_buffering.py --runxfail    shows how it fails, and the command that replays that
+    pytest examples/test_double_buffer.py          the mended one passes, and the first is expected to fail
+    pytest examples/test_double_buffer.py --runxfail    shows how it fails, and the command that replays that
 
 The queue holds one batch, so it seems that the producer is never more than one batch ahead. But `get` makes room at
 once, while the consumer has yet to read what it got, and the producer moves on to that very buffer.
