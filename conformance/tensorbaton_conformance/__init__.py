@@ -9,6 +9,7 @@ from typing import Any
 _HOMES = {
     "checks": "Trial Violation check expect expect_close expect_equal expect_raises",
     "options": "Options",
+    "pytest_plugin.interleave_linearizable": "linearizable",
     "registry": "find_check load_checks",
     "results": "Result Status",
     "suite": "Suite",

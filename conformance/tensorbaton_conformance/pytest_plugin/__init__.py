@@ -14,6 +14,8 @@ from .results import ResultsPlugin
 
 __all__ = ["pytest_addoption", "pytest_cmdline_main", "pytest_generate_tests", "pytest_itemcollected"]
 
+pytest_plugins = [f"{__name__}.interleave"]
+
 
 def pytest_configure(config: pytest.Config) -> None:
     options_of(config)
