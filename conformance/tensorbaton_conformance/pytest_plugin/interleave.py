@@ -1,16 +1,14 @@
-"""`@pytest.mark.interleave` and its options. Every pytest run loads this, so the scheduler is imported on first use."""
+"""`@pytest.mark.interleave` and its options. Every pytest run loads this, so the scheduler is imported on first use.
+
+PYTEST_DONT_REWRITE
+"""
 
 from collections.abc import Generator
 from typing import Any
 
 import pytest
 
-EXPLANATION = pytest.StashKey[str]()
-SUMMARY = pytest.StashKey[
-    list[tuple[int, str]]
-]()  # for each search: its schedules, and what must be said of it
-
-running: list[pytest.Item] = []  # `linearizable` has no other way to the options
+from .interleave_state import EXPLANATION, SUMMARY, running
 
 _MOST_LISTED = 20
 

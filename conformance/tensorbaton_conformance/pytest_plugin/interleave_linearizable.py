@@ -8,8 +8,8 @@ import pytest
 
 from ..histories.classes import check_class
 from ..scheduling import Schedule, Session
-from .interleave import running
 from .interleave_run import Memory, conclude, options_of, schedule_to_replay, session_for
+from .interleave_state import running
 
 _CALLS = pytest.StashKey[int]()
 

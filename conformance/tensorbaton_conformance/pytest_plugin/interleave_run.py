@@ -13,7 +13,7 @@ import pytest
 from ..histories.classes import NotLinearizable
 from ..scheduling import Result, Schedule, Session, explore, replay
 from ..scheduling.explain import count
-from .interleave import EXPLANATION, SUMMARY
+from .interleave_state import EXPLANATION, SUMMARY
 from .private import Repeater
 
 _ENDS_THE_TEST = (

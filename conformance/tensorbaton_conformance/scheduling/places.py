@@ -206,11 +206,15 @@ def stack_depths(code: CodeType, instructions: list[dis.Instruction]) -> dict[in
         if instruction.offset in depths:
             continue
         depths[instruction.offset] = depth
-        pending += [(following, depth + effect) for following, effect in _successors(instructions, index, index_of)]
+        pending += [
+            (following, depth + effect) for following, effect in _successors(instructions, index, index_of)
+        ]
     return depths
 
 
-def _successors(instructions: list[dis.Instruction], index: int, index_of: dict[int, int]) -> list[tuple[int, int]]:
+def _successors(
+    instructions: list[dis.Instruction], index: int, index_of: dict[int, int]
+) -> list[tuple[int, int]]:
     """Each instruction that may follow, and the change in the stack's depth on the way."""
     one, found = instructions[index], []
     if one.opcode in _JUMPS:
@@ -230,6 +234,8 @@ def _body_of(loop: dis.Instruction, instructions: list[dis.Instruction], depths:
         offset, following = instructions[index].offset, _successors(instructions, index, index_of)
         kept = all(depths[offset] + effect >= depths[loop.offset] for _, effect in following)
         if offset not in body and following and kept:
-            body.update(range(offset, instructions[index + 1].offset if index + 1 < len(instructions) else offset + 1))
+            body.update(
+                range(offset, instructions[index + 1].offset if index + 1 < len(instructions) else offset + 1)
+            )
             pending += [index for index, _ in following]
     return body
