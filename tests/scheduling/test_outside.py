@@ -16,7 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 from racy.common import together
 
-from tensorbaton_conformance.scheduling import Deadlock, Session, Stalled, explore, scheduler
+from tensorbaton_conformance.scheduling import Deadlock, Session, Stalled, explore, listening
 
 LIBC = ctypes.CDLL(None)
 
@@ -151,7 +151,7 @@ def test_a_signal_ends_a_wait():
 
 
 def test_silence_from_outside_is_neither_a_deadlock_nor_a_pass(monkeypatch):
-    monkeypatch.setattr(scheduler, "PATIENCE", 0.2)
+    monkeypatch.setattr(listening, "PATIENCE", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as server, Session() as session:  # not the search's own
         result = explore(session, lambda: together(server.accept))
     assert type(result.witness.failure.error) is Stalled

@@ -74,7 +74,37 @@ def test_a_livelock():
     with Session() as session:
         run = session.run(lambda: together(wait_for_nobody), conditions=Conditions(livelock_after=20_000))
     assert type(run.failure.error) is Livelock
-    assert "time.sleep(1)" in str(run.failure.error)
+    assert "(wait_for_nobody) keeps running" in str(run.failure.error)
+
+
+def test_a_timer_that_sets_itself_again_hides_no_stuck_test():
+    def beat():
+        timer = threading.Timer(1, beat)
+        timer.daemon = True
+        timer.start()
+
+    conditions = Conditions(livelock_after=5000, counting_is_progress=False)
+    with Session() as session:
+        run = session.run(lambda: (beat(), threading.Event().wait()), conditions=conditions)
+    assert "MainThread waits in Event.wait" in str(run.failure.error)
+
+
+def test_threads_that_run_one_after_another_do_not_overlap():
+    def run(meanwhile):
+        state = State(count=0)
+
+        def add():
+            state.count += 1
+
+        for _ in range(2):
+            thread = threading.Thread(target=add)
+            thread.start()
+            if meanwhile:
+                add()
+            thread.join()
+
+    assert not search(lambda: run(False), 20).overlapped
+    assert search(lambda: run(True), 20).overlapped
 
 
 def test_a_long_while_loop_is_no_livelock():
@@ -87,7 +117,7 @@ def test_a_long_while_loop_is_no_livelock():
             lambda: together(lambda: drain([0] * 30_000)), conditions=Conditions(livelock_after=70_000)
         )
     assert run.failure is None
-    assert run.steps > 100_000
+    assert run.steps > 70_000
 
 
 def test_a_thread_that_is_no_daemon_must_end():

@@ -18,6 +18,7 @@ from . import cpython
 from .outside import PROCESS, Outside
 from .threads import Managed, Wait, current
 
+_DESCRIPTORS = "<descriptors>"
 _poll = select.poll
 _STARTERS = [_posixsubprocess.fork_exec, posix.fork, posix.forkpty, posix.posix_spawn, posix.posix_spawnp]
 _STARTERS.append(posix.system)
@@ -96,7 +97,7 @@ def _selector_method(real: Callable[..., Any]) -> Callable[..., Any]:
         if (me := current()) is None:
             return real(selector, timeout)
         polls = timeout is not None and timeout <= 0
-        me.scheduler.point(me, "looking for input")
+        me.scheduler.point(me, "looking for input", _DESCRIPTORS)
         if (events := real(selector, 0)) or polls:
             return events
         descriptors = [key.fd for key in selector.get_map().values() if not _wakes_a_loop(key)]
@@ -116,7 +117,7 @@ def _select(real: Callable[..., Any]) -> Callable[..., Any]:
         if (me := current()) is None or (timeout is not None and not 0 < timeout < math.inf):
             return real(reading, writing, failing, timeout)
         lists = list(reading), list(writing), list(failing)
-        me.scheduler.point(me, "looking for input")
+        me.scheduler.point(me, "looking for input", _DESCRIPTORS)
         if not any(real(*lists, 0)):
             descriptors = [
                 item if isinstance(item, int) else item.fileno() for part in lists for item in part
@@ -151,7 +152,7 @@ def _receiver(name: str, flags_at: int) -> Callable[..., Any]:
         if me is None or sock.gettimeout() == 0 or flags & socket.MSG_DONTWAIT:
             return real(sock, *arguments, **keywords)
         me.scheduler.outside.name("a socket")
-        me.scheduler.point(me, "receiving")
+        me.scheduler.point(me, "receiving", _DESCRIPTORS)
         if sock.fileno() < 0 or _readable(sock.fileno())():
             return real(sock, *arguments, **keywords)
         copy = _socket.socket(sock.family, sock.type, sock.proto, os.dup(sock.fileno()))
@@ -170,7 +171,7 @@ def _sender(name: str) -> Callable[..., Any]:
 
     def send(sock: socket.socket, *arguments: Any) -> Any:
         if (me := current()) is not None:
-            me.scheduler.point(me, "sending")
+            me.scheduler.point(me, "sending", _DESCRIPTORS)
         return real(sock, *arguments)
 
     return send

@@ -39,7 +39,8 @@ def _steered(lock: object) -> tuple[Managed | None, bool]:
     me = current()
     if me is None or lock is threading._active_limbo_lock:  # type: ignore[attr-defined]
         return None, False
-    caller = sys._getframe(2)
+    caller = sys._getframe(1)
+    caller = caller.f_back or caller
     if caller.f_globals.get("__package__") == "coverage":
         return None, False
     return me, id(caller.f_code) not in _IN_CONDITION

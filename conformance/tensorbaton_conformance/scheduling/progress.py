@@ -37,6 +37,7 @@ class Progress:
         self._watched = watched
         self._loops: dict[Any, int] = {}  # the iterators of the `for` loops under way, and what each had left
         self._looked = self._rested = self._advanced = self._steps = 0
+        self._began = 0
         self._counted = -math.inf
         self._level = 0
         self._counts = conditions.counting_is_progress
@@ -46,16 +47,12 @@ class Progress:
     def hurries(self) -> bool:
         return self._level > 0
 
-    def advance(self, steps: int) -> None:
-        self._advanced = steps
-        self.rest(steps)
-
     def rest(self, steps: int) -> None:
         self._rested, self._level = steps, 0
 
     def shorten(self) -> None:
         self._limit, self._advanced = min(self._limit, _AFTER_THE_VERDICT), self._steps
-        self._counts = False
+        self._counts, self._began = False, self._steps
         self._hurry_after = min(self._hurry_after, Conditions().hurry_after)
 
     def check(self, steps: int, threads: list[Managed]) -> int:
@@ -65,12 +62,15 @@ class Progress:
             self._looked = steps
             before, self._loops = self._loops, self._loops_of(threads)
             if any(left < before.get(loop, 0) for loop, left in self._loops.items()):
-                self.advance(steps)
+                self._advanced = steps
+                self.rest(steps)
             elif steps - self._rested >= self._hurry_after:
                 self._level += 1
         return min(_STEADY_LEAP << 3 * min(self._level, 10), _LONGEST_LEAP)
 
     def is_lost(self, steps: int, threads: list[Managed]) -> bool:
+        if steps - self._began > self._limit * (200 if self._counts else 20):
+            return True  # an endless loop, with long `for` loops inside it
         stale = steps - self._advanced
         # A `while` loop that works its way through something leaves new numbers behind, where a spin does not.
         if self._counts and stale > self._limit / 2 and not steps % _COUNT_EVERY:

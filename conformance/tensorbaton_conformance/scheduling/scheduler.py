@@ -11,16 +11,17 @@ from types import FrameType
 from typing import TypeAlias
 
 from . import tearing
-from .clock import SECOND, TIE, Clock, real_monotonic, real_sleep
+from .clock import TIE, Clock
 from .diagnosis import Holders, failure_from, stuck
-from .outside import PATIENCE, Outside
+from .listening import Listener
+from .outside import Outside
 from .places import NOWHERE, Kind, Place
 from .progress import CHECK_EVERY, Progress
 from .runs import Deadlock, Ending, Livelock, Run, Stalled, Stuck, Turn
 from .schedule import Conditions, Switch
 from .sharing import Sharing
 from .strategies import Strategy
-from .threads import SLEEP, Abort, Managed, Wait, get_ident, managed, real_acquire, real_join, real_release
+from .threads import Abort, Managed, Wait, get_ident, managed, real_acquire, real_join, real_release
 from .unsteered import poll
 from .watching import Watched
 
@@ -28,8 +29,6 @@ Hook: TypeAlias = Callable[[Place], None]
 
 _TURNS_OF_A_LOOP = 256  # in the plain order, before the next thread gets a chance
 _MOST_ABORTS = 50  # a thread that swallows more is left asleep for good
-_POLL, _BRIEFLY = 0.0002, 0.02  # seconds
-_REAL_SLEEPS = 5.0  # seconds in one run
 _PLAIN = Strategy()
 _BETWEEN, _LOOP = Kind.BETWEEN, Kind.LOOP  # looking up a member of an enum is slow
 
@@ -58,7 +57,7 @@ class Scheduler:
         self._recording = False
         self._turn = Turn(0)
         self._progress = Progress(self.run.conditions, watched)
-        self._grace: float | None = None  # what is left of it in this run
+        self._listener = Listener(self.run, outside, self.clock)
         self._ended: Managed | None = None  # its thread may not be quite gone
         self._interrupted = False
         self._readings = 0
@@ -68,7 +67,8 @@ class Scheduler:
         self._strategy, self._progress, self.hook = strategy, Progress(conditions, self.watched), hook
         self.sharing.next_run()
         self.steps = self.serial = self._readings = 0
-        self._grace, self._recording, self.tracing = None, True, False
+        self._listener = Listener(self.run, self.outside, self.clock)
+        self._recording, self.tracing = True, False
         self.threads, self.dormant, self.frozen, self.running, self.origins = [], [], [], main, set()
         self.admit(main)
         self._turn = Turn(0)
@@ -79,6 +79,7 @@ class Scheduler:
         thread.number, thread.place, thread.visits = len(self.run.names), NOWHERE, {}
         self.run.names.append(thread.name)
         self.threads.append(thread)
+        self.run.overlapped |= self._recording and len(self.threads) > 2
         if not self.tracing and (thread.number or self.hook):
             self.tracing = True
             self.threads[0].visits.clear()
@@ -115,7 +116,7 @@ class Scheduler:
             if me.away and not self._come_back(me):
                 return
             me.place = place
-            visit = me.visits[place] = me.visits.get(place, 0) + 1
+            visit = me.visits[place.key] = me.visits.get(place.key, 0) + 1
             if len(self.threads) == 1:
                 self._pass(me, place, visit, False, False)
                 return
@@ -156,7 +157,7 @@ class Scheduler:
 
     def _visit(self, me: Managed, action: str) -> tuple[Place, int]:
         place = me.place.inner(action)
-        visit = me.visits[place] = me.visits.get(place, 0) + 1
+        visit = me.visits[place.key] = me.visits.get(place.key, 0) + 1
         return place, visit
 
     def _pass(self, me: Managed, place: Place, visit: int, shared: bool, gives_way: bool) -> None:
@@ -164,6 +165,9 @@ class Scheduler:
         self._turn.places.append(place)
         if not self.steps % CHECK_EVERY:
             self._check(me)
+        # To start a thread and join it, with nothing in between that concerns it, is no overlap.
+        if shared and not me.number and me.subject is not None and len(self.threads) > 1:
+            self.run.overlapped |= self._recording
         strategy = self._strategy
         asks = (shared or strategy.everywhere) and len(self.threads) > 1 and me.scheduler is self
         if (asks and strategy.considers(me, place, visit)) or (gives_way and me.scheduler is self):
@@ -185,7 +189,7 @@ class Scheduler:
             return  # it raised, or it ran code with places of its own
         me.inside = True
         try:
-            place, visit = write.place.inner(tearing.HALF_DONE), me.visits[write.place]
+            place, visit = write.place.inner(tearing.HALF_DONE), me.visits[write.place.key]
             if self._strategy.considers(me, place, visit):
                 chosen = self._choose(me, place, visit, self.ready(), False)
                 if chosen is not me:
@@ -248,6 +252,11 @@ class Scheduler:
             if not thread.away and ((wait := thread.wait) is None or wait.ready() or wait.deadline <= now)
         ]
 
+    def _ready_or_woken(self) -> list[Managed]:
+        if self.dormant:
+            self._wake_dormant()
+        return self.ready()
+
     def _wake_dormant(self) -> None:
         for thread in [thread for thread in self.dormant if thread.wait and thread.wait.ready()]:
             self.dormant.remove(thread)
@@ -270,9 +279,7 @@ class Scheduler:
 
     def _next(self, me: Managed, place: Place, visit: int) -> Managed:
         """Who runs now that `me` cannot."""
-        if self.dormant:
-            self._wake_dormant()
-        return self._choose(me, place, visit, self.ready() or self._idle(), True)
+        return self._choose(me, place, visit, self._ready_or_woken() or self._idle(), True)
 
     def _choose(
         self, me: Managed, place: Place, visit: int, ready: list[Managed], gives_way: bool
@@ -288,7 +295,6 @@ class Scheduler:
             ]
         if len(ready) == 1:
             return ready[0]
-        self.run.overlapped |= self._recording
         chosen = self._strategy.choose(me, place, visit, ready, plain)
         if chosen is not plain:
             self.run.switches.append(Switch(me.number, place.key, visit, chosen.number, place.line))
@@ -315,53 +321,14 @@ class Scheduler:
             return ready
         while True:
             earliest = self._earliest()
-            expected = any(thread.away or (thread.wait and thread.wait.outside) for thread in self.threads)
-            expected = expected or self.outside.process_is_running()
-            if ready := self._listen(earliest, expected):
+            if ready := self._listener.listen(self.threads, earliest, self._ready_or_woken, self._recording):
                 return ready
             if earliest < math.inf:
                 self._move_clock(earliest)
             else:
-                self._give_up(Stalled if expected else Deadlock)
+                self._give_up(Stalled if self._listener.expects(self.threads) else Deadlock)
             if ready := self.ready():
                 return ready
-
-    def _listen(self, earliest: float, expected: bool) -> list[Managed]:
-        """Wait in real time, for as long as something outside may end a wait."""
-        outside, real_time = self.outside, self.run.conditions.real_time
-        if not expected:
-            self.run.jumped |= self._recording
-            if not (real_time or outside.has_threads):
-                return []
-        if self._grace is None:
-            self._grace = outside.grace()
-        graceful = (
-            self._recording and not expected and (real_time or (earliest == math.inf and bool(outside.names)))
-        )
-        quiet = (PATIENCE if self._recording else 1.0) if expected else self._grace if graceful else 0.0
-        sleeps = (
-            thread.wait.deadline for thread in self.threads if thread.wait and thread.wait.action == SLEEP
-        )
-        if self.run.conditions.real_sleeps and graceful and earliest in sleeps:
-            quiet = max(quiet, _REAL_SLEEPS - self.run.waited)
-        longest = min((earliest - self.clock.now) / SECOND, PATIENCE if quiet else _BRIEFLY)
-        start = real_monotonic()
-        while True:
-            busy = outside.threads_ran()
-            if graceful:
-                outside.note_native_threads()
-            self._wake_dormant()
-            ready, passed = self.ready(), real_monotonic() - start
-            if ready or passed >= longest or (passed >= quiet and not busy):
-                break
-            real_sleep(min(_POLL + passed / 20, 0.02))
-        self.run.waited += passed if quiet else 0
-        if graceful:
-            self._grace = max(0.0, self._grace - passed)
-            self.run.heard |= bool(ready)
-        if ready and quiet:
-            self.clock.now += round(min(passed, longest) * SECOND)
-        return ready
 
     def _give_up(self, kind: type[Stuck]) -> None:
         main = self.threads[0]
@@ -448,7 +415,7 @@ class Scheduler:
         if steered:
             del managed[me.ident]
             self.threads.remove(me)
-            self._progress.advance(self.steps)
+            self._progress.rest(self.steps)
             chosen = self._next(me, NOWHERE.inner("end"), 1)
             self._ended = me if ends else None
             self._give(chosen, Ending.ENDED)

@@ -192,6 +192,7 @@ class Session:
         """As the interpreter would before it exits, wait for the threads that are no daemons."""
         scheduler = self.scheduler
         try:
+            scheduler.point(self._main, "returning", shared=False)
             while len(scheduler.threads) > 1 and scheduler.run.failure is None:
                 settle()
                 awaited = [thread for thread in scheduler.threads[1:] if self._is_awaited(thread)]

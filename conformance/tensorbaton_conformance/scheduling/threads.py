@@ -65,7 +65,7 @@ class Managed:
         self.gate = _thread.allocate_lock()  # released to give it the turn
         real_acquire(self.gate)
         self.place: Place = NOWHERE  # the last one in watched code
-        self.visits: dict[Place, int] = {}
+        self.visits: dict[int, int] = {}  # by the key of the place
         self.subject: Hashable = None  # what its next step touches
         self.wait: Wait | None = None
         self.write: Any = None  # an array write that has begun
