@@ -82,7 +82,9 @@ class Session:
         self._seeded: list[object] = []
 
     def __enter__(self) -> Self:
-        with ExitStack() as undo:
+        undo = self._undo
+        with ExitStack() as on_error:
+            on_error.callback(undo.close)
             if (outer := managed.pop(get_ident(), None)) is not None:
                 if len(outer.scheduler.threads) > 1:
                     managed[outer.ident] = outer
@@ -108,7 +110,7 @@ class Session:
             scheduler.start_tracing, scheduler.stop_tracing = self._start_tracing, self._tracer.stop_here
             self._kept = unsteered.claim(scheduler)
             undo.callback(self._set_free)
-            self._undo = undo.pop_all()
+            on_error.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
