@@ -365,6 +365,34 @@ def test_writes_to_different_elements_do_not_disturb_each_other():
     assert records.tolist() == [(1, 2.0)] * 4
 
 
+def test_operands_that_will_not_be_looked_at():
+    class Unhashable(type):
+        __hash__ = None
+
+    class Touchy(metaclass=Unhashable):
+        def __getattr__(self, name):
+            raise RuntimeError(name)
+
+        def __call__(self, *arguments, **keywords):
+            return 1
+
+    def use():
+        touchy, masked, words = Touchy(), np.ma.zeros(4), np.array(["a", "b"])
+        assert touchy(touchy, out=words) == touchy(*iter([1])) == 1
+        masked[:2] = np.ma.masked
+        masked += 1
+        words[:] = "c"
+        growing = np.zeros(2)
+        growing.resize(4)
+        view = growing[:1]
+        with pytest.raises(ValueError, match="cannot resize"):
+            growing.resize(8)
+        assert view.base.size == 4
+        assert (masked.sum(), words.tolist()) == (2, ["c", "c"])
+
+    together(use, use)
+
+
 def test_calls_that_are_atomic_stay_so():
     counter, seen, table = itertools.count(), [], {}
     together(*[lambda: seen.append((next(counter), table.setdefault("key", random.random())))] * 3)

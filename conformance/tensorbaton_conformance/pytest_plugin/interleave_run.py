@@ -115,6 +115,8 @@ def _search(item: pytest.Item, schedule: Schedule | None) -> None:
         reason = "it passes once, but cannot be run twice"
         item.stash[SUMMARY].append((0, f"not interleaved, since {reason}"))
         pytest.skip(reason)
+    if item.stash[SUMMARY] and result.witness is None and not result.overlapped:
+        return  # its threads were those of `linearizable`, which has spoken for itself
     conclude(item, result, result.witness.schedule if result.witness else None, memory)
 
 

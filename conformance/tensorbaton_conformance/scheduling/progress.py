@@ -26,9 +26,9 @@ _COUNT_EVERY = 32 * CHECK_EVERY
 _STEADY_LEAP = 8  # microseconds: about what that many steps take when nothing traces them
 _LONGEST_LEAP = 60 * SECOND
 _AFTER_THE_VERDICT = 20_000
-_CONTAINERS = (list, dict, set, deque, bytearray)
+_CONTAINERS = set(map(id, (list, dict, set, deque, bytearray)))  # by id, since a class may refuse `==`
 _SHARED_BY_ALL = (type, ModuleType, FunctionType, FrameType, CodeType, Managed)
-_FINITE = {type(iter(example)) for example in (range(1), range(2**64), [0], (0,), reversed([0]))}
+_FINITE = tuple(type(iter(example)) for example in (range(1), range(2**64), [0], (0,), reversed([0])))
 
 
 class Progress:
@@ -97,7 +97,7 @@ class Progress:
             iterator: operator.length_hint(iterator)
             for frame, table in self._frames(threads)
             for body, index in table.loops
-            if frame.f_lasti in body and type(iterator := slot(frame, index)) in _FINITE
+            if frame.f_lasti in body and issubclass(type(iterator := slot(frame, index)), _FINITE)
         }
 
     def _numbers_of(self, threads: list[Managed]) -> set[int]:
@@ -108,12 +108,12 @@ class Progress:
         numbers: set[int] = set()
         for _ in range(5):
             numbers.update(value for value in values if type(value) is int)
-            numbers.update(len(value) for value in values if type(value) in _CONTAINERS)
+            numbers.update(len(value) for value in values if id(type(value)) in _CONTAINERS)
             inner = {
                 id(value): value
                 for value in values[:2000]
                 if not issubclass(type(value), _SHARED_BY_ALL)
-                and not (type(value) in _CONTAINERS and len(value) > 50)
+                and not (id(type(value)) in _CONTAINERS and len(value) > 50)
             }
             values = gc.get_referents(*inner.values())
         return numbers

@@ -177,10 +177,13 @@ class Scheduler:
 
     def _begin_write(self, me: Managed, place: Place, frame: FrameType) -> None:
         # Another process would see the new values, then the old ones again.
-        if me.scheduler is not self or self.run.processes or not (target := tearing.target_at(place, frame)):
+        if me.scheduler is not self or self.run.processes:
             return
-        if self.early_timeouts or len(self.ready()) > 1:
-            me.write = (self.steps, tearing.Write(place, *target))
+        try:
+            if (target := tearing.target_at(place, frame)) and (self.early_timeouts or len(self.ready()) > 1):
+                me.write = (self.steps, tearing.Write(place, *target))
+        except Exception:
+            return  # if the index or an operand is bad, the write itself will say so
 
     def _end_write(self, me: Managed, following: Place) -> None:
         began, write = me.write

@@ -77,7 +77,11 @@ class Sharing:
         if (thread, place, visit) in self._observed:
             return None
         self._observed.add((thread, place, visit))
-        for name, writes in self._touched(place, frame):
+        try:
+            touched = list(self._touched(place, frame))
+        except Exception:  # an object that will not be looked at, which must not become the test's error
+            touched = [(_ALWAYS, True)]
+        for name, writes in touched:
             if name is None:
                 continue
             if (location := self._locations.get(name)) is None:

@@ -24,6 +24,7 @@ _WRITE_FIRST |= {"__setitem__"} | {
     for form in ("i{}", "__i{}__")
 }
 _WRITE_SECOND = {"at", "readinto", "recv_into", "shuffle"}
+_LEADS_TO_ARRAYS = (np.ndarray, np.ufunc, type(np.zeros(0).fill))  # a call with none of these writes no array
 _METHODS_IN_PLACE = {"ndarray.sort", "ndarray.partition"}
 
 
@@ -85,7 +86,7 @@ def target_at(place: Place, frame: FrameType) -> tuple[Any, Any] | None:
     slots = place.slots
     index: Any = ...
     if place.kind is Kind.CALL or place.kind is Kind.STAR_CALL:
-        if place.kind is Kind.CALL and not any(issubclass(type(slot(frame, at)), _MAY_LEAD) for at in slots):
+        if place.kind is Kind.CALL and not any(issubclass(type(slot(frame, at)), _LEADS_TO_ARRAYS) for at in slots):
             return None
         array = written_by_call(*call_at(place, frame))
     else:
@@ -99,11 +100,5 @@ def target_at(place: Place, frame: FrameType) -> tuple[Any, Any] | None:
         index = (
             slot(frame, slots[1]) if len(slots) == 2 else slice(slot(frame, slots[1]), slot(frame, slots[2]))
         )
-    try:
-        several = not array.dtype.hasobject and array.flags.writeable and np.size(array[index]) > 1
-    except (IndexError, KeyError, TypeError, ValueError):
-        return None  # the write itself will say what is wrong
+    several = not array.dtype.hasobject and array.flags.writeable and np.size(array[index]) > 1
     return (array, index) if several else None
-
-
-_MAY_LEAD = (np.ndarray, np.ufunc, type(np.zeros(0).fill))

@@ -7,6 +7,8 @@ from contextlib import ExitStack
 from types import CodeType, FrameType
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from . import cpython
 from .places import Place
 from .threads import get_ident, managed
@@ -107,6 +109,7 @@ else:
         def __init__(self, watched: Watched, callback: Callback, undo: ExitStack) -> None:
             self._watched, self._callback = watched, callback
             self._functions: dict[int, _Function | None] = {}
+            cpython.replace(undo, np.ndarray, "resize", _resize)
             cpython.redirect(undo, sys.settrace, _set_guest)
             cpython.redirect(undo, sys.gettrace, lambda: _guest.function if _guest.tracer else _gettrace())
 
@@ -191,6 +194,13 @@ else:
                         raise
 
             return on_event
+
+    _real_resize = np.ndarray.resize
+
+    def _resize(array: Any, *shape: Any, refcheck: bool = True) -> None:
+        """A traced call holds one more reference to its object, which NumPy would take for a view."""
+        others = sys.getrefcount(array) > 3  # the caller's variable, ours, and the argument
+        _real_resize(array, *shape, refcheck=refcheck and others)
 
     def _set_guest(function: _Function | None) -> None:
         if _guest.tracer is None:

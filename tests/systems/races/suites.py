@@ -17,12 +17,15 @@ SUITES = {
     "janus": ["tests/test_mixed.py", "tests/test_sync.py"],
     "pebble": [
         "test/test_asynchronous_thread.py",
-        "test/test_concurrent_thread.py",
+        "test/test_concurrent_thread.py", "test/test_pebble.py",
         "test/test_thread_pool.py",
     ],
     "pykka": ["tests"],
 }
-UNDERSTOOD = {}
+UNDERSTOOD = {
+    "test_waitforqueues_restore": "Pebble's waitforqueues and a put take two locks in opposite orders",
+    "test_thread_pool_map_cancel": "a Pebble worker dies if its future is cancelled just after it has looked",
+}
 
 
 def failures_of(package, folder, options):
