@@ -168,6 +168,8 @@ class Session:
                 if collects:
                     gc.enable()
                 scheduler.running, scheduler.tracing, main.error = None, False, None
+        if run.failure is not None and self._escapes(run.failure.error):  # from another thread
+            raise run.failure.error
         return run
 
     def _call(self, function: Callable[[], object]) -> None:

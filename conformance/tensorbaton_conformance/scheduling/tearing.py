@@ -86,7 +86,9 @@ def target_at(place: Place, frame: FrameType) -> tuple[Any, Any] | None:
     slots = place.slots
     index: Any = ...
     if place.kind is Kind.CALL or place.kind is Kind.STAR_CALL:
-        if place.kind is Kind.CALL and not any(issubclass(type(slot(frame, at)), _LEADS_TO_ARRAYS) for at in slots):
+        if place.kind is Kind.CALL and not any(
+            issubclass(type(slot(frame, at)), _LEADS_TO_ARRAYS) for at in slots
+        ):
             return None
         array = written_by_call(*call_at(place, frame))
     else:

@@ -51,24 +51,31 @@ if sys.version_info >= (3, 12):
             """The callback ignores threads that are not steered."""
 
         def _claim(self) -> None:
-            # 0 to 2 are meant for debuggers, coverage and profilers.
-            free = [tool for tool in (4, 3, 5, 2) if _monitoring.get_tool(tool) is None]
-            if not free:
-                raise RuntimeError("other tools have taken every id of sys.monitoring")
-            tool = self._tool = free[0]
-            _monitoring.use_tool_id(tool, "tensorbaton")
-            self._undo.callback(_monitoring.free_tool_id, tool)
+            # When a second tool comes to a function, as a debugger does, CPython forgets which tool wanted
+            # its instructions. So we are two from the start.
+            self._use_tool({_EVENTS.PY_START: lambda code, offset: _monitoring.DISABLE}, _EVENTS.PY_START)
             callbacks: dict[int, Callable[..., object]] = {
                 _EVENTS.PY_START: self._on_start,
                 _EVENTS.PY_RESUME: self._on_start,
                 _EVENTS.INSTRUCTION: self._on_instruction,
             }
+            self._tool = self._use_tool(callbacks, 0)
+            _monitoring.set_events(self._tool, _EVENTS.PY_START | _EVENTS.PY_RESUME)
+            _monitoring.restart_events()
+
+        def _use_tool(self, callbacks: dict[int, Callable[..., object]], events: int) -> int:
+            # 0 to 2 are meant for debuggers, coverage and profilers.
+            tool = next((tool for tool in (4, 3, 5, 2) if _monitoring.get_tool(tool) is None), None)
+            if tool is None:
+                raise RuntimeError("other tools have taken every id of sys.monitoring")
+            _monitoring.use_tool_id(tool, "tensorbaton")
+            self._undo.callback(_monitoring.free_tool_id, tool)
             for event, callback in callbacks.items():
                 _monitoring.register_callback(tool, event, callback)
                 self._undo.callback(_monitoring.register_callback, tool, event, None)
-            _monitoring.set_events(tool, _EVENTS.PY_START | _EVENTS.PY_RESUME)
+            _monitoring.set_events(tool, events)
             self._undo.callback(_monitoring.set_events, tool, 0)
-            _monitoring.restart_events()
+            return tool
 
         def _instrument(self, frame: FrameType) -> None:
             code = frame.f_code

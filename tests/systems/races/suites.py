@@ -17,7 +17,8 @@ SUITES = {
     "janus": ["tests/test_mixed.py", "tests/test_sync.py"],
     "pebble": [
         "test/test_asynchronous_thread.py",
-        "test/test_concurrent_thread.py", "test/test_pebble.py",
+        "test/test_concurrent_thread.py",
+        "test/test_pebble.py",
         "test/test_thread_pool.py",
     ],
     "pykka": ["tests"],
