@@ -29,6 +29,7 @@ Hook: TypeAlias = Callable[[Place], None]
 
 _TURNS_OF_A_LOOP = 256  # in the plain order, before the next thread gets a chance
 _MOST_ABORTS = 50  # a thread that swallows more is left asleep for good
+_SIGNAL_LATENCY = 0.05  # seconds
 _PLAIN = Strategy()
 _BETWEEN, _LOOP = Kind.BETWEEN, Kind.LOOP  # looking up a member of an enum is slow
 
@@ -386,8 +387,9 @@ class Scheduler:
         """Sleep until given the turn, or until the search is over."""
         while True:
             try:
-                real_acquire(me.gate)
-                break
+                # A signal that comes just before a sleep does not end it, and only the main thread can handle it.
+                if real_acquire(me.gate, True, -1 if me.origin is not None else _SIGNAL_LATENCY):
+                    break
             except BaseException as error:  # from a signal handler; it is raised once the turn is back
                 if self._interrupted:
                     raise

@@ -59,7 +59,7 @@ class Managed:
     def __init__(self, scheduler: Any, thread: threading.Thread, origin: Hashable = None) -> None:
         self.scheduler = scheduler
         self.thread = thread
-        self.origin = origin  # the calls that led to its start
+        self.origin = origin  # the calls that led to its start; None for the test's own thread
         self.ident = 0
         self.number = 0  # by order of appearance in the schedule
         self.gate = _thread.allocate_lock()  # released to give it the turn
