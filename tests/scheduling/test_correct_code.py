@@ -192,7 +192,7 @@ def test_daemons_that_wait_tick_or_swallow_everything_do_not_pile_up():
     assert sum("swallow" in thread.name for thread in threading.enumerate()) <= 2
 
 
-JOBS = queue.Queue()
+JOBS, SHARED_BY_DAEMONS, HELD_BY_DAEMONS = queue.Queue(), threading.Condition(), threading.Lock()
 
 
 def test_the_daemon_of_an_earlier_schedule_steals_no_work():
@@ -205,6 +205,39 @@ def test_the_daemon_of_an_earlier_schedule_steals_no_work():
     JOBS.put(1)
     threading.Thread(target=work, daemon=True).start()
     assert done.get(timeout=1) == 1
+
+
+@pytest.mark.interleave(schedules=300)
+def test_a_daemon_that_is_unwound_leaves_a_condition_as_it_was():
+    items, taken = [], threading.Event()
+
+    def work():
+        while True:
+            with SHARED_BY_DAEMONS:
+                SHARED_BY_DAEMONS.wait_for(lambda: items)
+                items.pop()
+            taken.set()
+
+    threading.Thread(target=work, daemon=True).start()
+    with SHARED_BY_DAEMONS:
+        items.append(1)
+        SHARED_BY_DAEMONS.notify_all()
+    assert taken.wait(1)
+    assert len(SHARED_BY_DAEMONS._waiters) <= 2
+
+
+def test_a_daemon_that_sleeps_with_a_lock_of_its_module():
+    worked = threading.Event()
+
+    def work():
+        while True:
+            with HELD_BY_DAEMONS:
+                worked.set()
+                sleep(1)
+            sleep(5)
+
+    threading.Thread(target=work, daemon=True).start()
+    assert worked.wait(HOUR)
 
 
 def test_a_loop_that_runs_for_ever_in_a_daemon():

@@ -16,7 +16,7 @@ from typing import Any
 
 from . import cpython
 from .outside import PROCESS, Outside
-from .threads import Managed, Wait, current
+from .threads import INPUT, Managed, Wait, current
 
 _DESCRIPTORS = "<descriptors>"
 _poll = select.poll
@@ -37,7 +37,7 @@ def _wait(
     scheduler = me.scheduler
     if scheduler is None:
         return True
-    wait = Wait("input", ready, scheduler.clock.after(timeout))
+    wait = Wait(INPUT, ready, scheduler.clock.after(timeout))
     outside = scheduler.outside
     for descriptor in descriptors:
         outside.name(_kind(descriptor))

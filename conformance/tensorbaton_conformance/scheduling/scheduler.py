@@ -30,6 +30,7 @@ Hook: TypeAlias = Callable[[Place], None]
 _TURNS_OF_A_LOOP = 256  # in the plain order, before the next thread gets a chance
 _MOST_ABORTS = 50  # a thread that swallows more is left asleep for good
 _SIGNAL_LATENCY = 0.05  # seconds
+_STEPS_TO_UNWIND = 256  # before it is aborted again
 _PLAIN = Strategy()
 _BETWEEN, _LOOP = Kind.BETWEEN, Kind.LOOP  # looking up a member of an enum is slow
 
@@ -204,7 +205,7 @@ class Scheduler:
             me.inside = False
 
     def _check(self, me: Managed) -> None:
-        if me.doomed:
+        if me.doomed and self.steps - me.aborted_at > _STEPS_TO_UNWIND:
             self._abort(me)
         del self._turn.places[16:-256]
         main = self.threads[0]
@@ -235,7 +236,7 @@ class Scheduler:
                 me.wait, me.polls = wait, True
                 poll(me, self.clock)
                 return bool(wait.ready())
-            if me.doomed:
+            if me.doomed and not self._will_be_released(wait.target, me):
                 self._abort(me)
             self.steps += 1
             if not self.steps % CHECK_EVERY:
@@ -344,7 +345,13 @@ class Scheduler:
         for thread in self.threads[1:] if main.away else [main]:
             thread.error, thread.wait = Abort(), None
 
+    def _will_be_released(self, lock: object, me: Managed) -> bool:
+        """A thread that unwinds may need a lock to tidy up: to leave a condition's list of waiters, for one."""
+        holder = self.holders.get(id(lock), (None, me))[1]
+        return holder is not me and not holder.done and holder.wait is None
+
     def _abort(self, me: Managed) -> None:
+        me.aborted_at = self.steps
         me.aborts += 1
         if me.aborts > _MOST_ABORTS:
             me.inside = True
@@ -373,7 +380,7 @@ class Scheduler:
 
     def _raise_pending(self, me: Managed) -> None:
         if me.error is not None:
-            error, me.error = me.error, None
+            error, me.error, me.aborted_at = me.error, None, self.steps
             raise error
 
     def resume(self, me: Managed) -> None:

@@ -20,7 +20,7 @@ from .runs import Run
 from .schedule import Conditions
 from .scheduler import Hook, Scheduler
 from .strategies import Strategy
-from .threads import Abort, Managed, Wait, current, get_ident, managed
+from .threads import INPUT, Abort, Managed, Wait, current, get_ident, managed
 from .tracing import Tracer
 from .watchdog import Watchdog
 from .watching import Watched
@@ -144,8 +144,9 @@ class Session:
         scheduler.clock.catch_up()
         self.outside.own_descriptors.clear()
         run = scheduler.begin(main, strategy or Strategy(), conditions, hook)
+        holding = [holder for _, holder, _ in scheduler.holders.values()]
         for thread in self._kept:
-            if self._leftovers.may_be_replaced(thread):
+            if self._leftovers.may_be_replaced(thread) and thread not in holding:
                 scheduler.frozen.append(thread)
             else:
                 scheduler.inherit(thread)
@@ -208,6 +209,7 @@ class Session:
                 self._main.inside = False
                 if not awaited:
                     return
+                gc.collect()  # a finalizer may be what stops them
                 wait = Wait(AFTER_THE_TEST, lambda: not any(map(self._is_awaited, awaited)))  # noqa: B023
                 scheduler.wait(self._main, wait)
         except Abort:
@@ -226,8 +228,9 @@ class Session:
         self._leftovers.count(scheduler.origins)
         main.error, main.inside = None, False
         with contextlib.suppress(Abort):
-            if len(scheduler.threads) > 1:
+            if any(map(is_pool_worker, scheduler.threads)):
                 gc.collect()  # a pool that was dropped sends its workers home
+            if len(scheduler.threads) > 1:
                 settle()
         if len(scheduler.threads) > 1 or scheduler.dormant or scheduler.frozen:
             self._unwind(failed=run.failure is not None)
@@ -244,6 +247,7 @@ class Session:
         for thread in scheduler.take_those_away():
             self.outside.add_thread(thread.thread)
         unwanted = self._leftovers.unwanted(scheduler.threads[1:] + scheduler.dormant + scheduler.frozen)
+        had_descriptors = any(thread.wait and thread.wait.action == INPUT for thread in unwanted)
         for thread in unwanted:
             thread.doomed = True
             for group in (scheduler.dormant, scheduler.frozen):
@@ -260,7 +264,7 @@ class Session:
             scheduler.wait(
                 main, Wait(AFTER_THE_TEST, lambda: all(each.done or each.away for each in unwanted))
             )
-            if unwanted:
+            if had_descriptors:
                 unwanted.clear()
                 gc.collect()
 

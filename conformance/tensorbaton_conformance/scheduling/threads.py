@@ -16,7 +16,9 @@ get_ident = _thread.get_ident
 real_join = threading.Thread.join
 
 
+# What a thread may wait for.
 SLEEP = "the end of a sleep"
+INPUT = "input"
 
 
 class Abort(SystemExit):
@@ -35,7 +37,7 @@ class Wait:
 
 class Managed:
     __slots__ = (
-        "aborts",
+        "aborted_at", "aborts",
         "away",
         "done",
         "doomed",
@@ -76,6 +78,7 @@ class Managed:
         self.polls = False  # it was left waiting when a search ended
         self.doomed = False
         self.aborts = 0
+        self.aborted_at = 0  # a step
         self.done = False
 
     @property
