@@ -43,7 +43,7 @@ REMOVALS = [
     (HANDLE, "self._on_gpu.finish_writes()", "pass", "sending_and_closing"),
     (SEGMENT, "self._gpu.current_stream().synchronize()", "pass", "a_store_has_finished"),
     (SEGMENT, "finish_all_streams(self._gpu)", "pass", "storing_block_has_finished"),
-    (SEGMENT, " gpu.current_stream().synchronize()", " pass", "a_reduce_has_finished"),
+    (SEGMENT, " stream.synchronize()", " pass", "a_reduce_has_finished"),
     (SEGMENT, "raise _SenderEnded", "pass", "killed_during_a_reduce"),
     (SEGMENT, "self._readers.wait(deadline, to_leave=False)", "pass", "ends_well_waits"),
     (SEGMENT, "atexit.register(self.wait_at_exit)", "pass", "ends_well_waits"),
@@ -72,7 +72,7 @@ CAUGHT_BY_CHECKS = [
         "cached_op.gpu-call-follows-the-callers-work",
     ),
     (SEGMENT, "self._gpu.current_stream().synchronize()", "pass", "segments.gpu-rounds-follow-the-streams"),
-    (SEGMENT, " gpu.current_stream().synchronize()", " pass", "segments.gpu-rounds-follow-the-streams"),
+    (SEGMENT, " stream.synchronize()", " pass", "segments.gpu-rounds-follow-the-streams"),
 ]
 
 
@@ -95,5 +95,6 @@ def pytest_without(folder, paths, file, safeguard, instead, *arguments):
 def assert_check_fails_without(folder, paths, file, safeguard, instead, id):
     arguments = "--pyargs", "tensorbaton_conformance", "--tb-device=cuda", f"--tb-only={id}"
     output = pytest_without(folder, paths, file, safeguard, instead, *arguments)
+    assert f"checked {folder}" in output
     assert f"{id}: failed" in output
     assert "Expected: no error" not in output

@@ -35,6 +35,10 @@ class GpuSegment(Segment):
         self._gpu = _cuda.gpu(plan.device, edges.label)
         self._readers = _Readers(edges)
 
+    def _is_whole(self, array: Any) -> bool:
+        plan = self._plan
+        return self._gpu.holds(array) and array.dtype is plan.dtype and array.shape == (plan.size,)
+
     def _copy_in(self, sources: list[Any], buffer: Any) -> None:
         with self._gpu.current():
             for source, place in places(sources, buffer):
@@ -50,11 +54,12 @@ class GpuSegment(Segment):
     def _combine(self, terms: Sum, targets: list[Any]) -> None:
         gpu, plan, downloads = self._gpu, self._plan, []
         with gpu.current():
+            stream = gpu.current_stream()
             for part, target in shares(terms, targets):
                 if not gpu.holds(result := target):
                     downloads.append((target, result := gpu.empty(len(target), target.dtype)))
-                queue_sum(gpu, part, result, plan.dtype, plan.sum_dtype)
-            gpu.current_stream().synchronize()
+                queue_sum(gpu, stream.ptr, part, result, plan.dtype, plan.sum_dtype)
+            stream.synchronize()
             self._edges.peers.listen()
             if self._drop_lost_messages():
                 raise _SenderEnded

@@ -62,6 +62,8 @@ def checked_weight(weight: Any, plan: Plan) -> float:
         raise TypeError(f"weight must be a number, not {weight!r}")
     if not math.isfinite(weight):
         raise ValueError(f"weight must be finite, not {weight}")
+    if not plan.averages and abs(float(weight)) > float(np.finfo(plan.sum_dtype).max):
+        raise ValueError(f"weight must fit in {plan.sum_dtype}, unlike {weight}")
     if weight < 0 and plan.averages:
         raise ValueError(f"the weight in an average must be 0 or more, not {weight}")
     return float(weight)

@@ -89,18 +89,26 @@ class Segment:
         sources, count = self._sources(array)
         self._in_turn("store", timeout, self._store, sources, count, offset, weight)
 
+    def _is_whole(self, array: Any) -> bool:
+        """The usual case, which needs no further checks as a source or as `out`."""
+        plan = self._plan
+        return (
+            type(array) is np.ndarray
+            and array.dtype is plan.dtype
+            and array.shape == (plan.size,)
+            and array.flags.writeable
+        )
+
     def _sources(self, array: Any) -> tuple[list[Any], int]:
-        if type(array) is np.ndarray and array.dtype is self._plan.dtype:
-            return [array], array.size
+        if self._is_whole(array):
+            return [array], self._plan.size
         sources = operands.sources(array, self._plan, self._edges.label)
         return sources, sum(source.size for source in sources)
 
     def _targets(self, out: Any) -> list[Any] | None:
-        plan = self._plan
-        if type(out) is np.ndarray and out.dtype is plan.dtype and out.shape == (plan.size,):  # noqa: SIM102
-            if out.flags.writeable:
-                return [out]
-        return None if out is None else operands.targets(out, plan, self._edges.label)
+        if out is None:
+            return None
+        return [out] if self._is_whole(out) else operands.targets(out, self._plan, self._edges.label)
 
     def _in_turn(self, name: str, timeout: float | None, step: Callable[..., _R], *args: Any) -> _R:
         """Other threads wait for the lock. A signal handler or finalizer on this one has it already."""
@@ -134,9 +142,6 @@ class Segment:
         self._stored = message
 
     def _copy_in(self, sources: list[Any], buffer: Any) -> None:
-        if len(sources) == 1 and sources[0].ndim == 1:
-            buffer[...] = sources[0]
-            return
         for source, place in places(sources, buffer):
             place[...] = source
 
@@ -352,13 +357,16 @@ class Segment:
             self._leave()
 
 
-def places(sources: list[Any], buffer: Any) -> Iterator[tuple[Any, Any]]:
+def places(sources: list[Any], buffer: Any) -> list[tuple[Any, Any]]:
     """Each array with its place in a message, in its own shape."""
-    stop = 0
+    if len(sources) == 1 and sources[0].ndim == 1:
+        return [(sources[0], buffer)]
+    pairs, stop = [], 0
     for source in sources:
         start, stop = stop, stop + source.size
         if source.size:
-            yield source, buffer[start:stop].reshape(source.shape)
+            pairs.append((source, buffer[start:stop].reshape(source.shape)))
+    return pairs
 
 
 def shares(terms: Sum, targets: list[Any]) -> list[tuple[Sum, Any]]:
