@@ -1,9 +1,13 @@
 """The other ranks of a group: a socket to each, for collective calls and for noticing that one has gone.
 
 The kernel closes a killed rank's sockets. For a rank on another host, the relay holds the far end.
+
+A notice names its topic and how many exchanges on that topic came before it. So it may be sent or read
+twice, which is how a call that Ctrl-C has cut short is made good.
 """
 
 import array
+import contextlib
 import errno
 import json
 import os
@@ -12,7 +16,6 @@ import socket
 import threading
 import time
 import weakref
-from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +26,7 @@ from .memory import MemoryHandle
 
 NOTICE_BYTES = 64 * 1024
 _GOODBYE = "goodbye"
+_LOOK_ONLY = int(socket.MSG_PEEK | socket.MSG_CMSG_CLOEXEC)
 
 _sockets: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
 _groups: "weakref.WeakSet[Peers]" = weakref.WeakSet()
@@ -77,10 +81,12 @@ class Peers:
         self._ranks = sorted(links)
         self._next_roll_call = 0.0
         self._after_sending = after_sending
-        self._lock = threading.RLock()  # guards the links, the sets of ranks and both dictionaries below
-        self._links = links
-        self._inbox: defaultdict[tuple[str, int], deque[Notice]] = defaultdict(deque)
-        self._untold: dict[str, set[int]] = {}  # by topic, for each exchange that has begun and not ended
+        self._lock = threading.RLock()  # guards the links, the sets of ranks and the dictionaries below
+        self._links, self._listening = links, False
+        self._turns: dict[str, int] = {}  # by topic, how many exchanges have ended
+        # By topic and turn, for each exchange that has begun and not ended.
+        self._inbox: dict[tuple[str, int], dict[int, Notice]] = {}
+        self._untold: dict[tuple[str, int], set[int]] = {}
         _groups.add(self)
 
     def require_open(self, label: str) -> None:
@@ -90,10 +96,16 @@ class Peers:
     def listen(self) -> None:
         """Take in what has arrived, and bring `died` and `left` up to date."""
         with self._lock:
-            ready = readable(self._links.values(), 0)
-            for rank, link in list(self._links.items()):
-                if link.fileno() in ready:
-                    self._read(rank, link)
+            if self._listening:  # in a signal handler: both reads could consume, and lose, a notice
+                return
+            try:
+                self._listening = True
+                ready = readable(list(self._links.values()), 0)
+                for rank, link in list(self._links.items()) if ready else ():
+                    if link.fileno() in ready:
+                        self._read(rank, link)
+            finally:
+                self._listening = False
 
     def listen_now_and_then(self) -> None:
         if (now := time.monotonic()) >= self._next_roll_call:
@@ -103,18 +115,23 @@ class Peers:
     def _read(self, rank: int, link: socket.socket) -> None:
         while True:
             try:
-                data, rights, _, _ = link.recvmsg(NOTICE_BYTES, socket.CMSG_SPACE(8), socket.MSG_CMSG_CLOEXEC)
-            except BlockingIOError:
-                return
+                data, rights, _, _ = link.recvmsg(NOTICE_BYTES, socket.CMSG_SPACE(8), _LOOK_ONLY)
             except ConnectionResetError:  # reported once, ahead of the notices still queued
                 continue
-            topic, content = json.loads(data) if data else (_GOODBYE, None)
+            except OSError as error:
+                if error.errno == errno.EAGAIN or self.closed:
+                    return
+                raise
+            handles = [MemoryHandle(each) for _, _, raw in rights for each in array.array("i", raw)]
+            topic, turn, content = json.loads(data) if data else (_GOODBYE, 0, None)
             if topic == _GOODBYE:
                 (self.left if data else self.died).add(rank)
-                self._links.pop(rank).close()
+                self._links.pop(rank, link).close()
                 return
-            handles = [MemoryHandle(each) for _, _, raw in rights for each in array.array("i", raw)]
-            self._inbox[topic, rank].append(Notice(content, handles))
+            if turn >= self._turns.get(topic, 0):
+                self._inbox.setdefault((topic, turn), {})[rank] = Notice(content, handles)
+            with contextlib.suppress(OSError):  # if it stays, it is read again
+                link.recv(1)
 
     def loss(self, label: str, rank: int, to_do: str) -> PeerLost:
         """The error for needing `rank`, which has gone. If it left after another's death, that is the cause."""
@@ -127,23 +144,25 @@ class Peers:
 
     def tell(self, topic: str, content: Any = None, handles: Sequence[MemoryHandle] = ()) -> bool:
         """Send this rank's part of an exchange to all who have not had it. False if some must be tried again."""
-        data = json.dumps([topic, content]).encode()
+        key = topic, self._turns.get(topic, 0)
+        data = json.dumps([*key, content]).encode()
         descriptors = array.array("i", [handle.descriptor for handle in handles])
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)] if handles else []
         with self._lock:
-            untold = self._untold.setdefault(topic, set(self._ranks))
+            untold = self._untold.setdefault(key, set(self._ranks))
             untold.intersection_update(self._links)
             for rank in sorted(untold):
                 try:
                     self._links[rank].sendmsg([data], rights, socket.MSG_NOSIGNAL)
-                except ConnectionError:
-                    pass  # reading will tell whether it died or left
+                except (ConnectionError, KeyError):
+                    pass  # reading tells whether it died or left
                 except OSError as error:
                     if error.errno in (errno.EAGAIN, errno.ETOOMANYREFS):
                         continue
-                    raise
-                untold.remove(rank)
+                    if not self.closed:  # by a signal handler, just now
+                        raise
                 self._after_sending()
+                untold.discard(rank)
             return not untold
 
     def exchange(
@@ -162,32 +181,28 @@ class Peers:
 
         It stops waiting for the others once `unless()` is true.
         """
+        key = topic, self._turns.get(topic, 0)
         while True:
             with self._lock:
                 self.require_open(label)
                 told = self.tell(topic, content, handles)
                 self.listen()
-                missing = {rank for rank in self._ranks if not self._inbox[topic, rank]}
+                notices = self._inbox.get(key, {})
+                missing = {rank for rank in self._ranks if rank not in notices}
                 gone = sorted(missing & self.died) or sorted(missing & self.left)
                 if gone and not among_survivors:
                     raise self.loss(label, gone[0], to_do)
                 missing &= self._links.keys()
+                self.require_open(label)
                 if told and (not missing or unless()):
-                    del self._untold[topic]
-                    return self._collect(topic)
+                    if not among_survivors:  # a segment is closed only once
+                        self._turns[topic] = key[1] + 1
+                    self._untold.pop(key, None)
+                    return self._inbox.pop(key, {})
                 links = list(self._links.values())
             if deadline.expired():
-                raise timed_out(label, deadline, missing or self._untold[topic], to_do)
+                raise timed_out(label, deadline, missing or self._untold[key], to_do)
             readable(links, nap(deadline))
-
-    def _collect(self, topic: str) -> dict[int, Notice]:
-        notices = {}
-        for rank in self._ranks:
-            if queue := self._inbox[topic, rank]:
-                notices[rank] = queue.popleft()
-            if not queue:
-                del self._inbox[topic, rank]
-        return notices
 
     def close(self) -> None:
         if self.closed:
