@@ -139,11 +139,11 @@ def test_a_thread_from_before_the_test():
 )
 def test_a_signal_ends_a_wait():
     def wait():
-        handled = threading.Event()
-        previous = signal.signal(signal.SIGUSR1, lambda *_: handled.set())
+        handled = queue.SimpleQueue()  # a handler that sets an Event can deadlock on its lock
+        previous = signal.signal(signal.SIGUSR1, lambda *_: handled.put(1))
         try:
             threading.Thread(target=os.kill, args=(os.getpid(), signal.SIGUSR1)).start()
-            handled.wait()
+            handled.get()
         finally:
             signal.signal(signal.SIGUSR1, previous)
 

@@ -18,7 +18,7 @@ from types import BuiltinMethodType
 from typing import Any
 
 from . import cpython
-from .threads import Managed, Wait, current
+from .threads import Managed, Wait, current, get_ident, managed
 
 _Lock: Any = _thread.LockType
 _RLock: Any = _thread.RLock
@@ -36,8 +36,8 @@ _IN_CONDITION = {
 
 def _steered(lock: object) -> tuple[Managed | None, bool]:
     """The calling thread, and whether another may run before it uses `lock`."""
-    me = current()
-    if me is None or lock is threading._active_limbo_lock:  # type: ignore[attr-defined]
+    me = managed.get(get_ident())
+    if me is None or me.inside or lock is threading._active_limbo_lock:  # type: ignore[attr-defined]
         return None, False
     caller = sys._getframe(1)
     caller = caller.f_back or caller

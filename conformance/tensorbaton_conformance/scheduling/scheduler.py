@@ -56,6 +56,7 @@ class Scheduler:
         self.serial = 0  # numbers the objects whose order in a set must repeat
         self.tracing = False
         self._strategy = _PLAIN
+        self._unshared: set[Place] = set()  # where nothing needs deciding in this run
         self._recording = False
         self._turn = Turn(0)
         self._progress = Progress(self.run.conditions, watched)
@@ -68,6 +69,7 @@ class Scheduler:
         self.run = Run(conditions)
         self._strategy, self._progress, self.hook = strategy, Progress(conditions, self.watched), hook
         self.sharing.next_run()
+        self._unshared = set() if strategy.everywhere else self.sharing.unshared
         self.steps = self.serial = self._readings = 0
         self._listener = Listener(self.run, self.outside, self.clock)
         self._recording, self.tracing = True, False
@@ -113,12 +115,21 @@ class Scheduler:
             self.hook(place)
         if place.kind is _BETWEEN:
             return
+        me.place = place
+        visit = me.visits[place.key] = me.visits.get(place.key, 0) + 1
+        if (
+            place in self._unshared
+            and visit % _TURNS_OF_A_LOOP
+            and (self.steps + 1) % CHECK_EVERY
+            and not me.away
+        ):
+            self.steps += 1  # most steps end here
+            self._turn.places.append(place)
+            return
         me.inside = True
         try:
             if me.away and not self._come_back(me):
                 return
-            me.place = place
-            visit = me.visits[place.key] = me.visits.get(place.key, 0) + 1
             if len(self.threads) == 1:
                 self._pass(me, place, visit, False, False)
                 return

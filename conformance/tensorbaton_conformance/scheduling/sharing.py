@@ -64,6 +64,7 @@ class Sharing:
         self._locations: dict[str, _Location] = {}
         self._observed: set[tuple[int, Place, int]] = set()
         self._runs = 0
+        self.unshared: set[Place] = set()  # not to be looked at again for now
         self.shared: dict[Place, str] = {}  # with what each one touches
 
     def next_run(self) -> None:
@@ -71,6 +72,9 @@ class Sharing:
         self._runs += 1
         if self._runs < 8 or not self._runs % 32:
             self._observed.clear()
+            self.unshared = set()
+        elif self._runs == 8 or self._runs % 32 == 1:
+            self.unshared = {place for _, place, _ in self._observed if place not in self.shared}
 
     def observe(self, thread: int, place: Place, visit: int, frame: FrameType) -> str | None:
         """What `place` touches, if that has turned out to be shared."""
@@ -91,6 +95,7 @@ class Sharing:
             location.threads |= thread != location.thread
             if location.written and (location.threads or name == _ALWAYS):
                 self.shared.update(dict.fromkeys(location.places, name))
+                self.unshared.difference_update(location.places)
                 location.places.clear()
         return self.shared.get(place)
 

@@ -5,20 +5,29 @@ import contextlib
 import importlib._bootstrap
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future, _base
 from contextlib import ExitStack
+from types import FrameType
 from typing import Any
 
 from . import cpython
 from .strategies import STARTED
 from .threads import Abort, Managed, Wait, current, managed, real_acquire, real_join, real_release
-from .tracing import frames_from
-from .watching import TOOLS, package_of
+from .watching import TOOLS
 
 _real_start, _real_is_alive = threading.Thread.start, threading.Thread.is_alive
 _builtin_start_bare = _thread.start_new_thread
 _SERIAL = "_tensorbaton_serial"
+
+
+def _origin(frame: FrameType | None) -> Hashable:
+    """The calls within the schedule that have led to `frame`."""
+    calls = []
+    while frame is not None and frame.f_globals.get("__package__") != __package__:
+        calls.append((id(frame.f_code), frame.f_lineno))
+        frame = frame.f_back
+    return tuple(calls)
 
 
 def _start(thread: Any) -> None:
@@ -28,9 +37,7 @@ def _start(thread: Any) -> None:
         return
     scheduler = me.scheduler
     scheduler.point(me, "starting the thread", shared=False)
-    stack = frames_from(sys._getframe(1))
-    origin = tuple((id(frame.f_code), frame.f_lineno) for frame in stack if package_of(frame) not in TOOLS)
-    child = Managed(scheduler, thread, origin)
+    child = Managed(scheduler, thread, _origin(sys._getframe(1)))
     child.inside = True
     arrived = _thread.allocate_lock()
     real_acquire(arrived)
@@ -58,7 +65,7 @@ def _start(thread: Any) -> None:
         finally:
             restore()
         scheduler.outside.ours.add(thread.native_id)
-        scheduler.origins.add(origin)
+        scheduler.origins.add(child.origin)
         scheduler.admit(child)
     finally:
         me.inside = False

@@ -143,7 +143,10 @@ def main():
         print(f"{tool:22}{count['found']:8}{count['false']:14}{count['silent']:12}{rates[tool]:26.0f}")
     ours, *peers = TOOLS
     ratio = rates[ours] / max(rates[peer] for peer in peers)
-    print(f"\n{ratio:.1f}x the schedules per CPU second of the fastest peer")
+    by_default = rates[ours] / max(rates["interleave-test"], rates["frontrun"])
+    print(
+        f"\nschedules per CPU second: {by_default:.1f}x the faster peer's default, {ratio:.1f}x the fastest setting"
+    )
     behind = any(0 < counts[peer]["found"] >= counts[ours]["found"] for peer in peers)
     return int(behind or counts[ours]["false"] > 0 or ratio < SPEED_UP)
 
