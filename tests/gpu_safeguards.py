@@ -76,13 +76,13 @@ CAUGHT_BY_CHECKS = [
 ]
 
 
-def pytest_without(folder, paths, file, safeguard, instead, *arguments):
+def run_without(folder, paths, file, safeguard, instead, *arguments):
     copy = shutil.copytree(Path(tb.__file__).parent, folder / "tensorbaton")
     source = (copy / file).read_text()
     assert source.count(safeguard) == 1
     (copy / file).write_text(source.replace(safeguard, instead))
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-p", "no:benchmark", *arguments],
+        [sys.executable, "-P", "-m", *arguments],
         env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [folder, *paths]))},
         capture_output=True,
         text=True,
@@ -93,8 +93,9 @@ def pytest_without(folder, paths, file, safeguard, instead, *arguments):
 
 
 def assert_check_fails_without(folder, paths, file, safeguard, instead, id):
-    arguments = "--pyargs", "tensorbaton_conformance", "--tb-device=cuda", f"--tb-only={id}"
-    output = pytest_without(folder, paths, file, safeguard, instead, *arguments)
-    assert f"checked {folder}" in output
-    assert f"{id}: failed" in output
+    output = run_without(
+        folder, paths, file, safeguard, instead, "tensorbaton_ci", "check", "--device=cuda", f"--only={id}"
+    )
+    assert f"Checked {folder}" in output
+    assert f"FAILED {id}" in output
     assert "Expected: no error" not in output

@@ -1,5 +1,6 @@
 """What the checks that need a GPU share. They pass CuPy arrays to the implementation itself."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -33,11 +34,31 @@ class Rig:
         self._kept.append(array := self._gpu.upload(values))
         return array
 
+    def hold_up(self, times: int = 1) -> None:
+        """Queue a long kernel on the current stream."""
+        self._gpu.busy(times * _TURNS)
+
+    def crowd_uploads(self) -> None:
+        """Keep the engine that copies from the host busy for a while, on a stream of no one else's."""
+        stream, host, device = self._crowd
+        for _ in range(4):
+            device.set(host, stream)
+
+    @functools.cached_property
+    def _crowd(self) -> tuple[Any, NDArray[Any], Any]:
+        cupy, nbytes = self._gpu.use(), 2**26
+        host = np.frombuffer(cupy.cuda.alloc_pinned_memory(nbytes), np.uint8, nbytes)
+        return self._gpu.new_stream(), host, cupy.empty(nbytes, np.uint8)
+
+    def copy(self, target: Any, source: Any) -> None:
+        """Within the GPU, which is far quicker than an upload or a download."""
+        self._gpu.cupy.copyto(self._own(target), self._own(source))
+
     def write_late(self, target: Any, values: NDArray[Any]) -> Any:
         """Queue the write behind a long kernel, so that whoever does not wait for the stream misses it."""
         source = self.upload(values)
-        self._gpu.busy(_TURNS)
-        self._gpu.cupy.copyto(self._own(target), source)
+        self.hold_up()
+        self.copy(target, source)
         return target
 
     def late(self, values: NDArray[Any]) -> Any:

@@ -21,7 +21,7 @@ def rounds_follow_the_streams(trial: Trial, peer: Peer) -> None:
                 segment.push()
                 if slow:
                     peer.announce(f"stored {turn}")
-                    rig.late(exchange.message(turn))  # holds up the reduce while the other rank stores again
+                    rig.hold_up(4)  # the reduce, for longer than the other rank's next store takes
                 results.append(unpacked(segment.reduce()))
                 if slow and turn + 1 < _TURNS:
                     peer.wait_for(f"stored {turn + 1}")  # before any call that could let the reduce catch up

@@ -11,11 +11,16 @@ def get_follows_the_upload(trial: Trial) -> None:
     """What is put from the host comes out on the GPU, whole, on whichever stream the getter uses."""
     rig = Rig(trial)
     staging = rig.impl.StagingMap(["float32"], capacity=0, device=rig.device)
-    for key in range(4):
-        values = trial.rng.random(2**22, np.float32)
-        staging.put(key, [values])
-        with rig.new_stream():
-            rig.expect(staging.get()[1][0], values, "the entry, read at once on another stream")
+    with rig.new_stream():
+        seen = rig.upload(np.zeros(2**20, np.float32))
+        for key in range(8):
+            values = trial.rng.random(2**20, np.float32)
+            rig.crowd_uploads()
+            staging.put(key, [values])
+            rig.copy(seen, entry := staging.get()[1][0])
+            rig.expect(seen, values, "the entry, read at once by the getter")
+            rig.finish()
+            rig.expect(entry, values, "the entry")
 
 
 @check("staging.gpu-put-follows-the-callers-work", "behaviour", gpu=True)

@@ -21,13 +21,14 @@ def _read(trial: Trial, held: list[Any]) -> NDArray[Any]:
 @check("storage.gpu-copy-is-complete-when-named", "behaviour", needs=["from_array"], gpu=True)
 def copy_is_complete_when_named(trial: Trial) -> None:
     """`from_array` of a device array is on the GPU, and another process sees all of it at once."""
-    other, rig = Holder(trial), Rig(trial)
+    other, rig, kept = Holder(trial), Rig(trial), []
     for _ in range(_ROUNDS):
         values = random_values(trial)
         with rig.new_stream():
             storage = rig.impl.SharedStorage.from_array(
                 rig.late(values), name=trial.unique_name(), device=rig.device
             )
+        kept.append(storage)  # freeing an earlier one would wait for the GPU
         other.do(attach_and_hold, storage.name)
         expect_equal(other.do(_read), values, "the array in the other process")
         rig.expect(storage.array, values, "the maker's array")
