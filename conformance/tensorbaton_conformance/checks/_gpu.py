@@ -34,9 +34,9 @@ class Rig:
         self._kept.append(array := self._gpu.upload(values))
         return array
 
-    def hold_up(self, times: int = 1) -> None:
+    def hold_up(self) -> None:
         """Queue a long kernel on the current stream."""
-        self._gpu.busy(times * _TURNS)
+        self._gpu.busy(_TURNS)
 
     def crowd_uploads(self) -> None:
         """Keep the engine that copies from the host busy for a while, on a stream of no one else's."""

@@ -5,7 +5,9 @@ from .. import Trial, check
 from .._gpu import Rig
 from ._exchange import Exchange, unpacked
 
-_TURNS = 4
+# What is held back behind a long kernel in each round, and on which rank. The first use of anything may
+# synchronise by chance, and a held reduce needs a quick store after it.
+_ROUNDS = [None, ("store", 0), ("reduce", 0), None, ("store", 1), ("reduce", 1), None]
 
 
 @check("segments.gpu-rounds-follow-the-streams", "behaviour", ranks=(2,), gpu=True)
@@ -14,17 +16,21 @@ def rounds_follow_the_streams(trial: Trial, peer: Peer) -> None:
     rig = Rig(trial)
     with Exchange(trial, peer, 4096) as exchange:
         segment, results = exchange.segment, []
-        for turn in range(_TURNS):
-            slow = turn % 2 == peer.rank
+        for turn, held in enumerate(_ROUNDS):
             with rig.new_stream(), peer.expecting(f"round {turn} to finish"):
-                segment.store((rig.late if slow else rig.upload)(exchange.message(turn)))
+                if held:
+                    rig.finish()
+                    peer.meet()
+                segment.store(
+                    (rig.late if held == ("store", peer.rank) else rig.upload)(exchange.message(turn))
+                )
                 segment.push()
-                if slow:
-                    peer.announce(f"stored {turn}")
-                    rig.hold_up(4)  # the reduce, for longer than the other rank's next store takes
+                peer.announce(f"rank {peer.rank} stored {turn}")
+                if held == ("reduce", peer.rank):
+                    rig.hold_up()
                 results.append(unpacked(segment.reduce()))
-                if slow and turn + 1 < _TURNS:
-                    peer.wait_for(f"stored {turn + 1}")  # before any call that could let the reduce catch up
+                if held == ("reduce", peer.rank):  # before any call that could let the reduce catch up
+                    peer.wait_for(f"rank {1 - peer.rank} stored {turn + 1}")
         rig.finish()
         for turn, (count, offset, data) in enumerate(results):
             exchange.verify((count, offset, rig.download(data)), turn)
