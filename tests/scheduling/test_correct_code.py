@@ -195,15 +195,20 @@ def test_daemons_that_wait_tick_or_swallow_everything_do_not_pile_up():
 JOBS, SHARED_BY_DAEMONS, HELD_BY_DAEMONS = queue.Queue(), threading.Condition(), threading.Lock()
 
 
-def test_the_daemon_of_an_earlier_schedule_steals_no_work():
+@pytest.fixture
+def done():
     done = queue.Queue()
 
     def work():
         while True:
             done.put(JOBS.get())
 
-    JOBS.put(1)
     threading.Thread(target=work, daemon=True).start()
+    return done
+
+
+def test_the_daemon_of_an_earlier_schedule_steals_no_work(done):
+    JOBS.put(1)
     assert done.get(timeout=1) == 1
 
 

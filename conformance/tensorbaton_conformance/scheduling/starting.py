@@ -14,18 +14,20 @@ from typing import Any
 from . import cpython
 from .strategies import STARTED
 from .threads import Abort, Managed, Wait, current, managed, real_acquire, real_join, real_release
-from .watching import TOOLS
+from .watching import TOOLS, package_of
 
 _real_start, _real_is_alive = threading.Thread.start, threading.Thread.is_alive
 _builtin_start_bare = _thread.start_new_thread
+_SESSION = f"{__package__}.session"
 _SERIAL = "_tensorbaton_serial"
 
 
 def _origin(frame: FrameType | None) -> Hashable:
     """The calls within the schedule that have led to `frame`."""
     calls = []
-    while frame is not None and frame.f_globals.get("__package__") != __package__:
-        calls.append((id(frame.f_code), frame.f_lineno))
+    while frame is not None and frame.f_globals.get("__name__") != _SESSION:
+        if package_of(frame) not in TOOLS:  # pytest reaches a fixture by another way the first time
+            calls.append((id(frame.f_code), frame.f_lineno))
         frame = frame.f_back
     return tuple(calls)
 
