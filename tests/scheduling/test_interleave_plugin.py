@@ -242,6 +242,8 @@ def test_linearizable_prints_a_replay_too(project):
     assert "no serial order of the calls explains these results" in found.output
     replayed = project.pytest(*found.replay, "--tb-seed=3")
     assert re.findall(r"add\(\d+\)", replayed.output) == re.findall(r"add\(\d+\)", found.output) != []
+    project.edit("linearizable(Sum", "print(Sum")
+    assert "that this test does not make" in project.pytest(*found.replay).output
 
 
 def test_the_example(project):

@@ -4,8 +4,9 @@ import bdb
 import hashlib
 import shlex
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pytest
@@ -76,8 +77,11 @@ def take_over(item: pytest.Item) -> None:
     """Put off the item's fixtures until its call, which then runs every schedule."""
     item.stash[SUMMARY], item.stash[EXPLANATION] = [], ""
     schedule = schedule_to_replay(item.config)
-    if (schedule is not None and schedule.case) or item.config.getoption("setuponly"):
-        return  # the schedule is for a call of `linearizable`
+    if item.config.getoption("setuponly"):
+        return
+    if schedule is not None and schedule.case:
+        vars(item)["runtest"] = partial(_run_for_linearizable, item, item.runtest)
+        return
     if reason := _why_not(item):
         if item.get_closest_marker("interleave") or schedule is not None:
             pytest.fail(f"interleave: {reason}", pytrace=False)
@@ -92,6 +96,16 @@ def take_over(item: pytest.Item) -> None:
 
     attributes.update(setup=lambda: None, runtest=search)
     getattr(item, "instance", None)  # unittest's teardown needs it made, should the call never come
+
+
+def _run_for_linearizable(item: pytest.Item, runtest: Callable[[], None]) -> None:
+    __tracebackhide__ = True
+    del vars(item)["runtest"]
+    runtest()
+    if not item.stash[SUMMARY]:
+        pytest.fail(
+            "--tb-replay: the token is for a call of linearizable that this test does not make", pytrace=False
+        )
 
 
 def _why_not(item: pytest.Item) -> str:
