@@ -27,7 +27,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         reduce = ForkingPickler._extra_reducers.get(type(value))  # type: ignore[attr-defined]
         if reduce and reduce.__module__.startswith("torch."):
-            shared = hasattr(value, "is_shared") and value.is_shared() and value.device.type == "cpu"
+            memory = getattr(value, "_untyped_storage", value)  # a typed storage warns of any use
+            shared = hasattr(memory, "is_shared") and memory.is_shared() and memory.device.type == "cpu"
             reduce = reduce if shared and self.keeps_shared_tensors else None
         return reduce(value) if reduce else super().reducer_override(value)
 
