@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import tensorbaton as tb
+from tensorbaton._engine.operations import Operation
 
 PATIENCE = 60
 
@@ -193,6 +194,11 @@ def test_a_timed_out_close_can_be_repeated(engine):
         engine.close()
 
 
+def live_operations():
+    gc.collect()
+    return sum(type(each) is Operation for each in gc.get_objects())
+
+
 def test_finished_operations_hold_no_memory(engine):
     v, array = engine.variable(), np.zeros(3)
     alive = weakref.ref(array)
@@ -200,11 +206,11 @@ def test_finished_operations_hold_no_memory(engine):
     del array
     engine.wait(v)
     assert alive() is None
-    before = len(gc.get_objects())
+    before = live_operations()
     for index in range(3000):
         engine.push(int, **{"writes" if index < 1500 else "reads": [v]})
     engine.wait_all()
-    assert len(gc.get_objects()) < before + 300
+    assert live_operations() < before + 5
 
 
 def test_a_dropped_engine_finishes_its_work_and_leaves_no_thread():

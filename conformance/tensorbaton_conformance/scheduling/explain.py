@@ -88,22 +88,25 @@ def _columns(names: list[str], cells: list[tuple[int, list[str]]]) -> str:
 
 def _needs(run: Run, shared: Container[Place]) -> list[str]:
     """Which switches CPython would not make while it has the GIL."""
-    notes: dict[str, None] = {}
+    notes, unsplit = list[str](), list[str]()
     for turn in run.turns:
         if turn.ending is not Ending.SWITCHED or not turn.places:
             continue
         *earlier, last = turn.places
         if last.action == HALF_DONE:
-            notes[
+            notes = [
                 "NumPy lets other threads run during a write to a large array, and on any array without the GIL."
-            ] = None
+            ]
         elif last.kind not in (Kind.PRIMITIVE, Kind.LOOP) and getattr(sys, "_is_gil_enabled", lambda: True)():
             unbroken = itertools.takewhile(lambda place: place.kind not in _CALLS, reversed(earlier))
             if any(place in shared and place.kind is Kind.NAME for place in unbroken):
-                notes[
-                    f"The switch at {where(last.file, last.line)} needs a free-threaded Python, or operands whose "
-                    "operators release the GIL: no call lies between the two accesses."
-                ] = None
+                unsplit.append(where(last.file, last.line))
+    if unsplit:
+        others = f", like {len(unsplit) - 1} more," if unsplit[1:] else ""
+        notes.append(
+            f"The switch at {unsplit[0]}{others} needs a free-threaded Python, or operands whose operators "
+            "release the GIL: no call lies between the two accesses."
+        )
     return ["", *notes] if notes else []
 
 
