@@ -5,10 +5,10 @@ from contextlib import closing
 import pytest
 
 from commands import write_queue
-from planted import how_it_ended, planted_bugs, ways_to_fail
+from planted import how_it_ended, is_caught, planted_bugs
 from tensorbaton_conformance import Options, Suite, find_check
 
-BUGS, WAYS = planted_bugs(), ways_to_fail()
+BUGS = planted_bugs()
 
 
 @pytest.mark.parametrize("bug", BUGS)
@@ -19,7 +19,7 @@ def test_the_named_checks_catch(bug):
         pytest.skip("the check needs a mount namespace")
     assert results
     for result in results:
-        assert how_it_ended(result) in WAYS[bug], f"{result.id}\n{result.detail}"
+        assert is_caught(bug, result), f"{result.id} ended by: {how_it_ended(result)}\n{result.detail}"
 
 
 @pytest.mark.parametrize(
@@ -34,4 +34,10 @@ def test_the_named_checks_catch(bug):
 def test_a_typo_or_a_fault_of_the_harness_is_told_from_a_wrong_answer(tmp_path, get, ending):
     write_queue(tmp_path / "mine.py", get=get)
     with closing(Suite(Options(str(tmp_path / "mine.py")))) as suite:
-        assert how_it_ended(suite.run(find_check("staging.put-then-get"))) == ending
+        result = suite.run(find_check("staging.put-then-get"))
+    assert how_it_ended(result) == ending
+    for bug in (
+        "planted.staging.key_zero_is_no_key",
+        "planted.staging.read_then_removed",
+    ):  # the second is a race
+        assert is_caught(bug, result) == (ending == "wrong answer")

@@ -1,23 +1,15 @@
 """Implementations with one bug each.
 
 `CAUGHT_BY` in a module lists the checks that must find its bug. `FAILS_BY` lists the ways in which they may end:
-"wrong answer" (the default), "hang", "crash", or the name of an exception that the implementation raises. A "race"
-stands for the ways in which the schedule can make one show.
+"wrong answer" (the default), "hang", "crash", or the name of an exception that the implementation raises. How a "race"
+shows depends on the schedule, so it stands for any of those except a crash and the exceptions that a typo gives.
 """
 
 import ast
+import functools
 import re
 from pathlib import Path
 
-_RACE = [
-    "wrong answer",
-    "hang",
-    "IndexError",
-    "KeyError",
-    "ValueError",
-    "FileNotFoundError",
-    "FileExistsError",
-]
 _TYPO = r"\b(NameError|UnboundLocalError|AttributeError|ImportError|ModuleNotFoundError)\b"
 _HARNESS = r"^Expected: (the processes to start|the implementation to import)$"
 
@@ -36,9 +28,15 @@ def planted_bugs():
     return _declared("CAUGHT_BY")
 
 
-def ways_to_fail():
-    ways = {bug: ["wrong answer"] for bug in planted_bugs()} | _declared("FAILS_BY")
-    return {bug: own + _RACE if "race" in own else own for bug, own in ways.items()}
+@functools.cache
+def _ways_to_fail():
+    return _declared("FAILS_BY")
+
+
+def is_caught(bug, result):
+    ways, ending = _ways_to_fail().get(bug, ["wrong answer"]), how_it_ended(result)
+    suspicious = re.search(f"{_TYPO}|TypeError|crash|harness", ending)
+    return ending in ways or ("race" in ways and result.status.is_failure and not suspicious)
 
 
 def how_it_ended(result):

@@ -9,20 +9,20 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from planted import how_it_ended, planted_bugs, ways_to_fail
+from planted import is_caught, planted_bugs
 from tensorbaton_conformance.options import Options
 from tensorbaton_conformance.registry import load_checks
 from tensorbaton_conformance.suite import Suite
 
 AT_ONCE = 6  # most of a run is spent waiting to be sure of a hang
-BUGS, WAYS = planted_bugs(), ways_to_fail()
+BUGS = planted_bugs()
 CHECKS = load_checks()
 
 
 def caught(bug, seed):
     checks = sorted(CHECKS, key=lambda check: check.id not in BUGS[bug])
     with closing(Suite(Options(bug, seed=seed))) as suite:
-        return any(how_it_ended(suite.run(check)) in WAYS[bug] for check in checks)
+        return any(is_caught(bug, suite.run(check)) for check in checks)
 
 
 def main(runs="10", pattern=""):
