@@ -68,6 +68,14 @@ class GpuMapping(Mapping):
         self._block = self._block or Block.open(gpu, self.deed, self._label)
         return gpu.view(self._block.bytes(self), offset, shape, dtype, strides)
 
+    @property
+    def start(self) -> int:
+        assert self._block
+        return self._block.address
+
+    def has_device_address(self, address: int) -> bool:
+        return self._block is not None and 0 <= address - self._block.address < self.nbytes
+
     def finish_writes(self) -> None:
         if self._block and self._block.gpu.process == os.getpid():
             finish_all_streams(self._block.gpu)
@@ -76,14 +84,12 @@ class GpuMapping(Mapping):
         self.finish_writes()
         super().let_go()
 
-    def __del__(self) -> None:
-        if not self._unmap_when_dropped:
-            return
+    def _release(self) -> None:
         path, probe = self.path, self._probe
         if self._block and probe is not None:
             self._block.keep_while(lambda: _is_held(probe, path))
         self._block = None  # closed before the maker can see that the hold has gone
-        super().__del__()
+        super()._release()
         release_unwanted()
 
 
