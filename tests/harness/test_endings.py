@@ -17,7 +17,13 @@ UNTIDY = """
     tempfile.mkdtemp()
 """
 WAITS = """
+    import signal
     from multiprocessing.shared_memory import SharedMemory
+    if not os.path.exists("waiting"):
+        SharedMemory(create=True, size=1).unlink()  # starts the resource tracker
+        if not os.fork():  # it keeps the tracker waiting, and outlives SIGTERM
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            time.sleep(600)
     open("draft", "w").write((memory := SharedMemory(create=True, size=1)).name)
     os.rename("draft", "waiting")
     while not os.path.exists("go"):

@@ -33,14 +33,20 @@ def descendants(pid: int) -> list[psutil.Process]:
 
 
 def end_processes(find: Callable[[], list[psutil.Process]]) -> None:
-    # SIGTERM first: launchers and resource trackers then remove their own files.
-    for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL):
+    # SIGTERM first: launchers then remove their own files. A resource tracker does so once the others are gone.
+    for number, spared, seconds in (
+        (signal.SIGTERM, False, 2),
+        (signal.SIGKILL, True, 10),
+        (signal.SIGKILL, False, 2),
+        (signal.SIGKILL, False, 2),
+    ):
         if not (left := list(filter(_is_alive, find()))):
             return
         for process in left:
             with contextlib.suppress(psutil.Error):
-                process.send_signal(number)
-        end = time.monotonic() + 2
+                if not (spared and "resource_tracker import main" in " ".join(process.cmdline())):
+                    process.send_signal(number)
+        end = time.monotonic() + seconds
         while any(map(_is_alive, left)) and time.monotonic() < end:
             time.sleep(0.002)
 
@@ -84,8 +90,11 @@ def main(folder: str, *command: str) -> int:
         threading.Thread(target=await_hang_up, daemon=True).start()
         (reaping := threading.Thread(target=reap, daemon=True)).start()
         code = endings.get()
-        end_processes(lambda: descendants(os.getpid()))
-        reaping.join(2)
+        # A search misses a process whose parent dies meanwhile. Only `wait` can tell that none is left.
+        end = time.monotonic() + 20
+        while reaping.is_alive() and time.monotonic() < end:
+            end_processes(lambda: descendants(os.getpid()))
+            reaping.join(0.05)
     finally:
         remove_scratch(Path(folder))
     return code if code >= 0 else 128 - code

@@ -99,7 +99,7 @@ class ProcessTree:
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError, ValueError):
             self._process.stdin.write(b".")  # closing is not enough if a fork of this process holds the pipe
-        if self.exit_code(within=30) is None:
+        if self.exit_code(within=60) is None:
             self._process.kill()
         self.pipe = None
         with self._process:
