@@ -49,9 +49,6 @@ def load_on(name: str, device: str) -> Any:
 @functools.cache
 def load_implementation(name: str) -> ModuleType:
     """Import a shipped adapter, a path, an entry point of `tensorbaton.implementations` or a module."""
-    # pytest puts the suite's folder first. That is site-packages, which would then hide the user's PYTHONPATH.
-    while sys.path.count(home := str(Path(__file__).parents[1])) > 1:
-        sys.path.remove(home)
     try:
         return _import(name)
     except BrokenRun:

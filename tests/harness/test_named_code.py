@@ -1,10 +1,13 @@
 """The code under test is the code that was named, and the run says which files those are."""
 
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 
-from commands import tensorbaton, write_queue
+import tensorbaton as tb
+from commands import run_pytest, tensorbaton, write_queue
 
 
 def check(folder, impl):
@@ -39,3 +42,10 @@ def test_a_neighbour_does_not_hide_the_standard_library(tmp_path):
     write_queue(tmp_path / "mine.py", end="import graphlib")
     (tmp_path / "graphlib.py").write_text("raise SystemExit('a neighbour')")
     assert check(tmp_path, "mine.py").status == 0
+
+
+def test_under_pytest_a_reference_on_pythonpath_comes_before_the_installed_one(tmp_path):
+    shutil.copytree(Path(tb.__file__).parent, tmp_path / "copy" / "tensorbaton")
+    arguments = "--pyargs", "tensorbaton_conformance", "--tb-only=staging.put-then-get"
+    ran = run_pytest(tmp_path, *arguments, PYTHONPATH=str(tmp_path / "copy"))
+    assert f"checked {tmp_path}/copy/tensorbaton/__init__.py" in ran.output

@@ -39,6 +39,14 @@ class Surroundings:
     keep_temporary_files: bool = False
 
 
+def _import_path() -> list[str]:
+    """pytest puts the suite's folder first. That is site-packages, which would then hide the user's PYTHONPATH."""
+    path, home = sys.path.copy(), str(Path(__file__).parents[2])
+    while path.count(home) > 1:
+        path.remove(home)
+    return path
+
+
 class ProcessTree:
     """Runs `main()`, which must pickle, in a new interpreter under the reaper; through `launcher` if given."""
 
@@ -48,7 +56,7 @@ class ProcessTree:
         self.folder = Path(tempfile.gettempdir(), f"tb-check-{secrets.token_hex(4)}")
         """It exists once `main` runs."""
         environment = {**environment_without_launcher(), **surroundings.environment}
-        environment[_ORDERS] = base64.b64encode(pickle.dumps((sys.path, pickle.dumps(main)))).decode()
+        environment[_ORDERS] = base64.b64encode(pickle.dumps((_import_path(), pickle.dumps(main)))).decode()
         if not surroundings.keep_temporary_files:
             environment["TMPDIR"] = str(self.folder)
         python = [sys.executable, "-P"]
