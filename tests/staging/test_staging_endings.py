@@ -10,7 +10,7 @@ import tensorbaton as tb
 from tensorbaton._staging.state import State
 
 PRODUCER = """
-import threading, tensorbaton as tb
+import os, threading, tensorbaton as tb
 from concurrent.futures import ThreadPoolExecutor
 staging = tb.StagingMap(["int64"], capacity=2)
 def produce(into=staging):
@@ -52,7 +52,7 @@ begun = threading.Event()
 def consume():
     for key, _ in staging:
         begun.set()
-        print(key, flush=True)
+        os.write(1, b"%d " % key)  # a daemon must not hold the lock of sys.stdout at the exit
         if key < 3:
             threading.main_thread().join(0.1), threading.Event().wait(0.1)
 start(produce), start(consume, {daemon}), begun.wait(60)
