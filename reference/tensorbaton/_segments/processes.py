@@ -39,8 +39,8 @@ def _prepare_fork() -> bool:
     if cuda_has_started() or "jax" in sys.modules or "tensorflow" in sys.modules:
         return False
     # PyTorch's OpenMP, GNU's, can send its threads home. It starts new ones when it next needs them.
-    for runtime in ThreadpoolController().select(prefix="libgomp").lib_controllers:
-        pause = getattr(runtime.dynlib, "omp_pause_resource_all", None)
+    for openmp in ThreadpoolController().select(prefix="libgomp").lib_controllers:
+        pause = getattr(openmp.dynlib, "omp_pause_resource_all", None)
         if pause is None or pause(_OMP_PAUSE_SOFT):
             return False
     return True
