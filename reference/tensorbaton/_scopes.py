@@ -16,6 +16,7 @@ import threading
 import weakref
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextvars import ContextVar, Token
+from types import MethodType
 from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
 
 from ._device import CPU, Device, as_device
@@ -28,9 +29,11 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class _Entry:
     """One use of a scope."""
 
+    __slots__ = ("exit", "scope", "token")
+
     scope: "_Scope"
-    exit: Callable[[], object] | None = None  # a weak reference, until the `with` has ended in good order
-    token: "Token[None] | None" = None  # tells which context entered it
+    exit: Callable[[], object] | None  # a weak reference, until the `with` has ended in good order
+    token: "Token[_Link] | None"  # only the context that entered it can use this
 
 
 # (thread, name prefix, device, entry, the link below, the last dropped exit when it was made).
@@ -38,7 +41,6 @@ class _Entry:
 _Link: TypeAlias = tuple[object, str, Device | None, Any, Any, object]
 _EMPTY: _Link = (None, "", None, None, None, None)
 _chain: ContextVar[_Link] = ContextVar("tensorbaton_scopes", default=_EMPTY)
-_probe: ContextVar[None] = ContextVar("tensorbaton_context")  # only the context that set it can reset it
 
 _dropped: list[object] = [None]
 _UNCHECKED = object()
@@ -80,8 +82,8 @@ class _Exit:
         if scope is None:
             return _leave_newest
         entry = _thread.next_entry = _Entry()
-        leave = functools.partial(_leave, entry)
-        entry.scope, entry.exit = scope, weakref.ref(leave, _note_drop)
+        leave = MethodType(_leave, entry)
+        entry.scope, entry.exit, entry.token = scope, weakref.ref(leave, _note_drop), None
         return leave
 
 
@@ -91,12 +93,20 @@ def _leave(entry: _Entry, kind: object, error: object, traceback: object) -> Non
         entry.exit = None
         return _leave_newest(entry.scope)
     link = _chain.get()
-    _chain.set(link[4] if link[3] is entry and type(entry.scope) is not _Step else _without(entry, link))
+    in_order = (
+        link[3] is entry
+        and (link[4] is token.old_value or token.old_value is Token.MISSING)
+        and type(entry.scope) is not _Step
+    )
+    rest = link[4] if in_order else _without(entry, link)
     try:
-        _probe.reset(token)
+        _chain.reset(token)
+        entry.exit = None  # tasks that were started inside it keep it
     except ValueError:  # another context entered it, which will find that the exit has been dropped
-        return None
-    entry.exit = None  # tasks that were started inside it keep it
+        in_order = False
+    finally:
+        if not in_order:
+            _chain.set(rest)
     return None
 
 
@@ -137,12 +147,13 @@ class _Scope:
         return (_thread.token, below[1], below[2], entry, below, dropped)
 
     def __enter__(self) -> None:
-        dropped, entry = _dropped[0], _thread.next_entry
+        dropped, entry, link = _dropped[0], _thread.next_entry, _chain.get()
         _thread.next_entry = None
         if entry is None or entry.scope is not self or entry.exit is None or entry.exit() is None:
             entry = _entry_of(self)  # entered by hand, or by an ExitStack
-        entry.token = _probe.set(None)
-        _chain.set(self._on_top_of(_top(), entry, dropped))
+        if link is not _EMPTY and (link[5] is not dropped or link[0] is not _thread.token):
+            link = _top()
+        entry.token = _chain.set(self._on_top_of(link, entry, dropped))
 
     __exit__ = _Exit()
 
@@ -163,7 +174,7 @@ class _Scope:
 
 def _entry_of(scope: _Scope) -> _Entry:
     entry = _Entry()
-    entry.scope = scope
+    entry.scope, entry.exit, entry.token = scope, None, None
     return entry
 
 

@@ -23,6 +23,8 @@ class Sum(NamedTuple):
 
 def weighted(inputs: list[Any], weights: list[float], average: bool) -> Sum:
     """Without the inputs of weight 0, which may hold anything."""
+    if weights.count(1.0) == len(weights):  # the usual case, without the cost of a named tuple's `__new__`
+        return tuple.__new__(Sum, (inputs, None, len(inputs) if average else 1))
     if 0.0 in weights:
         inputs = [each for each, weight in zip(inputs, weights, strict=True) if weight]
         weights = [weight for weight in weights if weight]

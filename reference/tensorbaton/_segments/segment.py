@@ -112,7 +112,7 @@ class Segment:
 
     def _in_turn(self, name: str, timeout: float | None, step: Callable[..., _R], *args: Any) -> _R:
         """Other threads wait for the lock. A signal handler or finalizer on this one has it already."""
-        self._edges.require_open()
+        self._edges.require_open()  # before the lock, which in a fork may have no holder left
         with self._lock:
             if self._doing:
                 self._refuse_nesting(timeout)
@@ -120,7 +120,7 @@ class Segment:
                 self._doing = name
                 result = step(*args, timeout)
             except AttributeError:
-                self._edges.require_open()  # a handler has closed the segment, which drops its boards
+                self._edges.require_open()  # it was closed meanwhile, which drops its boards
                 raise
             finally:
                 self._doing = None
@@ -142,6 +142,9 @@ class Segment:
         self._stored = message
 
     def _copy_in(self, sources: list[Any], buffer: Any) -> None:
+        if len(sources) == 1 and sources[0].ndim == 1:
+            buffer[...] = sources[0]
+            return
         for source, place in places(sources, buffer):
             place[...] = source
 
@@ -156,6 +159,7 @@ class Segment:
         with self._lock:
             if self._doing:
                 self._refuse_nesting(timeout)
+            self._edges.require_open()
             try:
                 self._doing = "storing"
                 message = self._begin_store(offset, count, weight, timeout)
@@ -211,7 +215,6 @@ class Segment:
         return boards
 
     def _await(self, missing: Callable[[], list[Board]], to_do: str, timeout: float | None) -> None:
-        self._edges.require_open()
         if self._consuming:
             self._finish_consuming()
         if timeout is not None:
@@ -224,12 +227,10 @@ class Segment:
 
     def push(self) -> int:
         """Send the last store, without waiting. Returns payload bytes x receivers; 0 without a new store."""
-        self._edges.require_open()
-        with self._lock:
-            if not self._doing:
-                return self._in_turn("push", None, self._push)
+        if self._doing and self._lock._is_owned():  # type: ignore[attr-defined]
             # In a signal handler. An interrupted store has nothing to send yet, and an interrupted push sends it.
             return self._push(None) if self._doing == "reduce" else 0
+        return self._in_turn("push", None, self._push)
 
     def _push(self, _timeout: None) -> int:
         edges = self._edges
@@ -296,8 +297,11 @@ class Segment:
         return np.empty(count, self._plan.dtype)
 
     def _combine(self, terms: Sum, targets: list[Any]) -> None:
+        if len(targets) == 1:
+            return combine(terms, targets[0])
         for part, target in shares(terms, targets):
             combine(part, target)
+        return None
 
     def _can_share(self, version: int, targets: list[Any]) -> bool:
         """Whether all ranks want the same large average: this rank's store is the message that the others got."""
