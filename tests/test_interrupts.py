@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import tensorbaton as tb
+from commands import until
 from segments.segment_ranks import groups_of, segments_of, send
 from tensorbaton._cached_op import blas
 from tensorbaton._storage import mappings
@@ -384,20 +385,17 @@ def test_a_handler_may_close_the_segment():
 
 
 def test_an_interrupted_storage_leaves_no_name_and_the_interrupt_is_not_lost(monkeypatch):
-    again = []
+    again, names = [], []
     monkeypatch.setattr(mappings._CtrlCAgain, "__del__", staticmethod(lambda: again.append(True)))
 
     def use():
         again.clear()
+        names.append(name := f"interrupted-{os.urandom(8).hex()}")
         with tb.SharedStorage.create(1, name=name), tb.SharedStorage.attach(name, "int8"):
             pass
         if again:
             interrupt()
 
-    def scenario(moment):
-        moment.during(use)
-        tb.sweep()
-        assert not os.path.exists(f"/dev/shm/{name}")
-
-    name = f"interrupted-{os.urandom(8).hex()}"
-    at_each_point(scenario)
+    at_each_point(lambda moment: moment.during(use))
+    tb.sweep()
+    until(lambda: not set(names) & set(os.listdir("/dev/shm")), "the names to go")

@@ -89,12 +89,11 @@ def test_a_rank_that_ignores_the_timeout_and_the_interrupt_is_killed(monkeypatch
         tb.launch(rank, 1, timeout=0.2)
 
 
-def test_a_timeout_holds_for_a_stopped_rank_and_shows_where_it_was(monkeypatch):
+def test_a_timeout_holds_for_a_stopped_rank_and_shows_where_it_was():
     def stops_itself(group):
         while True:
             os.kill(os.getpid(), signal.SIGSTOP)
 
-    monkeypatch.setattr(processes, "_GRACE_SECONDS", 0.5)
     with pytest.raises(TimeoutError, match=r"(?s)rank 0 was at:.* in stops_itself"):
         tb.launch(stops_itself, 1, timeout=1)
 
