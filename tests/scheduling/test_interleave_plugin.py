@@ -223,6 +223,30 @@ def test_an_interrupt_or_a_time_limit_ends_the_search(project):
     assert "KeyboardInterrupt" in ran.output
 
 
+def test_an_interrupt_just_as_the_turn_is_given_away_waits_for_it(project):
+    ran = project.write("""
+        import signal
+        from tensorbaton_conformance.scheduling import scheduler
+
+        def release_and_interrupt(gate, release=scheduler.real_release):
+            scheduler.real_release = release
+            release(gate)
+            signal.raise_signal(signal.SIGINT)
+
+        @pytest.mark.interleave
+        def test_interrupted():
+            scheduler.real_release = release_and_interrupt
+            try:
+                together(lambda: [None for _ in range(10**12) if False])
+            except KeyboardInterrupt:
+                me = scheduler.managed[threading.get_ident()]
+                print("has the turn:", me.scheduler.running is me, flush=True)
+                raise
+    """).pytest("-s")
+    assert ran.status == 2
+    assert "has the turn: True" in ran.output
+
+
 def test_linearizable_prints_a_replay_too(project):
     found = project.write("""
         from hypothesis import strategies as st

@@ -374,20 +374,22 @@ class Scheduler:
     # Passing the turn
 
     def _switch(self, me: Managed, chosen: Managed, ending: Ending) -> None:
-        self._give(chosen, ending, wakes=chosen is not me)
+        self._record_turn(chosen, ending)
         if chosen is not me:
-            self._park(me)
+            self._park(me, chosen)
         self._raise_pending(me)
 
-    def _give(self, chosen: Managed, ending: Ending, wakes: bool = True) -> None:
+    def _give(self, chosen: Managed, ending: Ending) -> None:
+        self._record_turn(chosen, ending)
+        self.running = chosen
+        real_release(chosen.gate)
+
+    def _record_turn(self, chosen: Managed, ending: Ending) -> None:
         if self._recording:
             self._turn.ending = ending
             wait = chosen.wait
             self._turn = Turn(chosen.number, wait is not None and not wait.ready())
             self.run.turns.append(self._turn)
-        self.running = chosen
-        if wakes:
-            real_release(chosen.gate)
 
     def _raise_pending(self, me: Managed) -> None:
         if me.error is not None:
@@ -401,13 +403,17 @@ class Scheduler:
             self.start_tracing()
         self._raise_pending(me)
 
-    def _park(self, me: Managed) -> None:
-        """Sleep until given the turn, or until the search is over."""
+    def _park(self, me: Managed, successor: Managed | None = None) -> None:
+        """Wake `successor`, and sleep until given the turn or until the search is over."""
         while True:
             try:
+                if successor is not None:  # inside the `try`, so that no signal unwinds us without the turn
+                    self.running, gate, successor = successor, successor.gate, None
+                    real_release(gate)
                 # A signal that comes just before a sleep does not end it, and only the main thread can handle it.
-                if real_acquire(me.gate, True, -1 if me.origin is not None else _SIGNAL_LATENCY):
-                    break
+                while not real_acquire(me.gate, True, -1 if me.origin is not None else _SIGNAL_LATENCY):
+                    pass
+                break
             except BaseException as error:  # from a signal handler; it is raised once the turn is back
                 if self._interrupted:
                     raise
