@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import pytest
 
 PRELUDE = """\
-import queue, threading, time
+import queue, signal, threading, time
 import pytest
-
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 def together(*functions):
     threads = [threading.Thread(target=function, name=f"worker {n}") for n, function in enumerate(functions, 1)]
     for thread in threads:

@@ -203,7 +203,7 @@ def test_bad_input_is_named(project):
 
 def test_an_interrupt_or_a_time_limit_ends_the_search(project):
     ran = project.write("""
-        import os, signal
+        import os
 
         def spin():
             for _ in range(10**12):
@@ -225,7 +225,6 @@ def test_an_interrupt_or_a_time_limit_ends_the_search(project):
 
 def test_an_interrupt_just_as_the_turn_is_given_away_waits_for_it(project):
     ran = project.write("""
-        import signal
         from tensorbaton_conformance.scheduling import scheduler
 
         def release_and_interrupt(gate, release=scheduler.real_release):
