@@ -4,7 +4,9 @@
 """
 
 import os
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 import urllib3
@@ -12,19 +14,14 @@ import urllib3
 from tensorbaton_conformance import linearizable
 from tensorbaton_conformance.scheduling import Deadlock
 
+sys.path.insert(0, str(Path(__file__).parents[2] / "scheduling"))
+from racy.common import together
+
 
 def used_to_raise(error):
     return pytest.mark.xfail(
         os.environ.get("RELEASES") == "old", reason="the old release", raises=error, strict=True
     )
-
-
-def together(*functions):
-    threads = [threading.Thread(target=function) for function in functions]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
 
 
 @used_to_raise(AssertionError)
