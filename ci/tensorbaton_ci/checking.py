@@ -7,7 +7,7 @@ from contextlib import closing
 from rich.table import Table
 
 from tensorbaton import FormatError
-from tensorbaton_conformance.conclusion import CheckSession, remarks
+from tensorbaton_conformance.conclusion import CheckSession, remarks, steered_files
 from tensorbaton_conformance.options import Options
 from tensorbaton_conformance.results import BrokenRun, CheckFile, Status, tally
 from tensorbaton_conformance.suite import Suite, selected_checks
@@ -46,6 +46,8 @@ def _show(file: CheckFile) -> None:
         if check.status.is_failure:
             terminal.failure(f"{check.status.upper()} {check.id}", check.detail)
     terminal.say(f"Checked {', '.join(file.files)}")
+    if steered := steered_files(file):
+        terminal.say(steered)
     counts = Counter((check.contract, check.status) for check in file.checks)
     offered = dict.fromkeys(contract for contract, status in counts if status != Status.UNSUPPORTED)
     statuses = [status for status in Status if any(counts[contract, status] for contract in offered)]

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 
 from tensorbaton import __version__
 
 from .description import Description
 from .git import current_commit
-from .gpu import STAND_IN
+from .gpu import STAND_IN, on_cpu
 from .known_failures import read_known, rewrite_known, stale_entries
 from .loading import display_name
 from .options import Options
@@ -110,4 +111,20 @@ def listed(ids: list[str], most: int = 12) -> str:
 def remarks(file: CheckFile) -> list[str]:
     """What a summary says besides the counts."""
     skipped = by_reason(result for result in file.checks if result.status is Status.NOT_RUN)
-    return [*(f"not run, as {reason}: {ids}" for reason, ids in skipped.items()), *file.notices]
+    lines = [f"not run, as {reason}: {ids}" for reason, ids in skipped.items()]
+    if unsteered := [result.id for result in file.checks if result.unsteered]:
+        where = "it waits in compiled code" if on_cpu(file.device or "cpu") else "it runs on a GPU"
+        lines.append(f"not steered, as {where}, so on real threads: {listed(unsteered)}")
+    return [*lines, *file.notices]
+
+
+def steered_files(file: CheckFile) -> str:
+    """In which files the checks switched threads, folder by folder."""
+    folders = defaultdict(list)
+    for path in sorted({Path(name) for result in file.checks for name in result.steered}):
+        folders[path.parent].append(path.name)
+    places = [
+        str(folder / names[0]) if len(names) == 1 else f"{folder}/{{{','.join(names)}}}"
+        for folder, names in folders.items()
+    ]
+    return f"Steered {', '.join(places)}" if places else ""

@@ -15,7 +15,7 @@ from .results import BrokenRun
 
 _WITH_A_DEVICE = {
     "storage": Usage("SharedStorage.create", "shape, device="),
-    "staging": Usage("StagingMap", "dtypes, capacity=, device="),
+    "staging": Usage("StagingMap", "dtypes, device="),
     "cached_op": Usage("CachedOp", "graph, params, device="),
     "segments": Usage("Group.add_segment", "number, size, device="),
 }
@@ -68,6 +68,9 @@ def describe(name: str) -> Description:
             if (usage.needs is None or needs in capabilities) and (misfit := usage.misfit(module)):
                 caller = needs if usage.needs else f"the {contract.name} contract"
                 raise BrokenRun(f"{name}: {caller} calls {usage}, but {misfit}")
+    watched = getattr(module, "WATCH", [])
+    if not isinstance(watched, list | tuple | set) or not all(isinstance(each, str) for each in watched):
+        raise BrokenRun(f"{name}: WATCH must be a list of module names, not {watched!r}")
     version = getattr(module, "__version__", None)
     return Description(
         source_files(module, set(sys.modules) - modules),

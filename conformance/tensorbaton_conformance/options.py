@@ -20,6 +20,8 @@ class Options:
     known: Path | None = None
     update_known: bool = False
     strict_known: bool = False
+    replay: str | None = None
+    """The token of a schedule, which its check tries first."""
 
     def __post_init__(self) -> None:
         if not 0 < self.patience <= 1000:

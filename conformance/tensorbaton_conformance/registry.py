@@ -31,8 +31,10 @@ class Check:
     def contract(self) -> str:
         return self.id.partition(".")[0]
 
-    def __call__(self, *arguments: Any) -> None:
-        self.body(*arguments)
+    def __call__(self, trial: Any, *peer: Any) -> dict[str, Any]:
+        """The fields of the result that only the check's process knows."""
+        self.body(trial, *peer)
+        return {"steered": sorted(trial.steered), "unsteered": trial.unsteered}
 
     def __reduce__(self) -> tuple[Callable[[str], "Check"], tuple[str]]:
         return find_check, (self.id,)
@@ -61,7 +63,8 @@ def check(
     """Declare a check. The first paragraph of the function's docstring is its rule.
 
     `needs` lists capabilities or parts of the check's contract. If a `basic` check fails, those that need at
-    least as much are not run. `deadline` is in seconds, and 30 times as long in a full run. A check with
+    least as much are not run. `deadline` is in seconds without a sign of progress, and 30 times as long in a full run.
+    A check with
     `ranks` runs on every rank of a group of each of those sizes. One with `gpu` runs only on a GPU.
     """
     contract = CONTRACTS[id.partition(".")[0]]

@@ -55,6 +55,8 @@ class Outcome:
     """What a task that passed returned on each of its processes."""
     undecided: bool = False
     """It ran, and reached no verdict."""
+    replay: str = ""
+    """The token of the schedule that failed."""
 
     @staticmethod
     def of(error: BaseException, expected: str = "no error") -> "Outcome":
@@ -115,6 +117,13 @@ class NotRun(Verdict):
         super().__init__(Outcome(Status.NOT_RUN, seen=reason, undecided=undecided))
 
 
+class NotOffered(Verdict):
+    """The check has found that the implementation lacks what it is about."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(Outcome(Status.UNSUPPORTED, seen=reason))
+
+
 class Result(msgspec.Struct, frozen=True, kw_only=True):
     """One entry of a check file's `checks`, or of a benchmark file's `failures`."""
 
@@ -129,6 +138,10 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     detail: str = ""
     seen: str = ""
     undecided: bool = False
+    steered: list[str] = []
+    """The files in which a check that passed switched threads or processes."""
+    unsteered: bool = False
+    """Its programs ran on real threads instead."""
     seconds: Annotated[float, msgspec.Meta(ge=0, le=1e300)] = 0.0
 
 

@@ -31,6 +31,7 @@ _SLOW_IMPORT_SECONDS = 3
 _STILL_SECONDS = 3
 _ASLEEP_SECONDS = 4
 _FULL_RUN_FACTOR = 30
+_MOST_STRETCHES = 20
 
 
 @dataclass(frozen=True)
@@ -189,7 +190,8 @@ class Runner:
         seconds = (
             task.deadline * patience * (_FULL_RUN_FACTOR if trial.full else 1) + 4 * self._import_seconds
         )
-        limits = Limits(seconds, interrupt=self._interrupt)
+        # Work is counted and not timed, so the limit is on a stretch without progress.
+        limits = Limits(_MOST_STRETCHES * seconds, silence=seconds, interrupt=self._interrupt)
         if not task.sizes:
             return replace(limits, still=_STILL_SECONDS * patience + 1.5 * self._import_sleep)
         grace = limits.grace if mpi else 0.2  # forks cost nothing to replace

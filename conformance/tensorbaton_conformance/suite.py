@@ -37,11 +37,26 @@ def selected_checks(options: Options) -> list[Check]:
         if what not in (choices := ["mpi", *CONTRACTS, *claims, *(check.id for check in load_checks())]):
             hint = did_you_mean(what, choices)
             raise BrokenRun(f"cannot require {what!r}{hint}: it is no contract, capability or check, nor mpi")
+    if options.replay:
+        _check_replay(options)
     if options.known and not options.known.exists() and not options.update_known:
         raise BrokenRun(f"there is no known-failures file {options.known}")
     return [
         one for one in checks if not options.only or any(matches(one.id, wanted) for wanted in options.only)
     ]
+
+
+def _check_replay(options: Options) -> None:
+    from .scheduling import Schedule
+
+    try:
+        id = Schedule.from_token(options.replay or "").case.partition(" ")[0]
+    except ValueError as error:
+        raise BrokenRun(str(error)) from None
+    if id not in {check.id for check in load_checks()}:
+        raise BrokenRun("that token is not of a check: it belongs with the pytest command that printed it")
+    if options.only and not any(matches(id, wanted) for wanted in options.only):
+        raise BrokenRun(f"that token is for {id}, which is not selected")
 
 
 def known_path(options: Options, description: Description) -> Path:
@@ -102,7 +117,7 @@ class Suite:
         outcome = outcome or self._execute(task)
         status, detail = outcome.status, outcome.seen
         if status.is_failure:
-            detail = outcome.explained(check.rule, self._rerun(check, transport))
+            detail = outcome.explained(check.rule, self._rerun(check, transport, outcome.replay))
             if entry := self.known.get(check.id):
                 status, detail = Status.KNOWN, f"Known:    {entry.reason}\n{detail}"
         return Result(
@@ -118,6 +133,7 @@ class Suite:
             seen=outcome.seen,
             undecided=outcome.undecided,
             seconds=round(time.monotonic() - began, 3),
+            **(outcome.value[0] if outcome.value else {}),
         )
 
     def _held_back(self, check: Check) -> Outcome | None:
@@ -140,11 +156,12 @@ class Suite:
         finally:
             self._idle.put(runner)
 
-    def _rerun(self, check: Check, transport: str | None) -> str:
+    def _rerun(self, check: Check, transport: str | None, token: str) -> str:
         options = self.options
         command = ["tensorbaton", "check", "--impl", options.implementation, "--only", check.id]
         command += ["--seed", str(options.seed), *(["--full"] if options.full else [])]
         command += ["--device", options.device] if options.device != "cpu" else []
         command += ["--transport", "mpi"] if transport == "mpi" else []
         command += ["--patience", f"{options.patience:g}"] if options.patience != 1 else []
+        command += [f"--replay={token}"] if token else []
         return shlex.join(command)

@@ -4,9 +4,9 @@ _CLAIMS = {
     "storage": (
         "raw_file files views transfer auto_remove sweep self_cleaning atomic private descriptor_free"
     ),
-    "scopes": "reset decorator resumed_bodies reuse out_of_order carry",
+    "scopes": "tasks reset decorator resumed_bodies reuse out_of_order carry",
     "staging": (
-        "keyed ordered partial names shapes memory_limit clear copies handover timeout close placement"
+        "keyed ordered partial names shapes memory_limit clear copies handover timeout close placement async"
     ),
     "engine": "errors close timeout overlap lasting_errors device_work clean_exit",
     "cached_op": "static submit clone",

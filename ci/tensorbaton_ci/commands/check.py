@@ -30,6 +30,10 @@ def check(
     strict_known: Annotated[
         bool, typer.Option("--strict-known", help="Fail on a stale entry in that file.")
     ] = False,
+    replay: Annotated[
+        str | None, typer.Option(metavar="TOKEN", help="First try the schedule that a failure printed.")
+    ] = None,
+    pdb: Annotated[bool, typer.Option("--pdb", help="Run one check here, and debug its failure.")] = False,
     jobs: Jobs = None,
     json: Json = None,
     pytest_arguments: PytestArguments = None,
@@ -42,8 +46,23 @@ def check(
     make_way(json, RUN_FILE)
     over = transport and transport.value
     options = Options(
-        impl, seed, full, device, over, patience, only or (), require or (), known, update_known, strict_known
+        impl,
+        seed,
+        full,
+        device,
+        over,
+        patience,
+        only or (),
+        require or (),
+        known,
+        update_known,
+        strict_known,
+        replay,
     )
+    if pdb:
+        from tensorbaton_conformance.debugging import debug
+
+        raise typer.Exit(debug(options))
     if not pytest_arguments:
         raise typer.Exit(
             run_checks(options, jobs or 1, lambda file: write_output(json, file.as_json()) if json else None)

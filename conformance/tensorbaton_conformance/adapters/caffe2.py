@@ -10,7 +10,12 @@ from caffe2.proto import caffe2_pb2
 from caffe2.python import scope
 
 __version__ = "1.10.2"
-CAPABILITIES = {"scopes.reset", "scopes.decorator", "scopes.resumed_bodies", "scopes.out_of_order"}
+CAPABILITIES = {
+    "scopes.reset",
+    "scopes.decorator",
+    "scopes.resumed_bodies",
+    "scopes.out_of_order",
+}
 
 name_scope = scope.NameScope
 current_name_scope = scope.CurrentNameScope

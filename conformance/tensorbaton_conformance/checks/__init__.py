@@ -1,11 +1,13 @@
 """The checks, one package per contract. This module holds all that they need from the harness."""
 
 from ..registry import check
-from ..results import Crash, Hang, NotRun, Verdict, Violation
+from ..results import Crash, Hang, NotOffered, NotRun, Verdict, Violation
 from ..trial import Trial
 from ..trial.calls import Call
 from ..trial.expectations import expect, expect_close, expect_equal, expect_raises, shown
+from ..trial.parties import Parties, Threads, in_batches, settle
 from ..trial.processes import Link, Process
+from ..trial.races import Race, search
 from ..workers.deadline import Deadline
 from ..workers.reaper import SHARED_MEMORY
 
@@ -16,8 +18,12 @@ __all__ = [
     "Deadline",
     "Hang",
     "Link",
+    "NotOffered",
     "NotRun",
+    "Parties",
     "Process",
+    "Race",
+    "Threads",
     "Trial",
     "Verdict",
     "Violation",
@@ -26,5 +32,8 @@ __all__ = [
     "expect_close",
     "expect_equal",
     "expect_raises",
+    "in_batches",
+    "search",
+    "settle",
     "shown",
 ]

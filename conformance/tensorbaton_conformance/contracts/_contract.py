@@ -62,14 +62,16 @@ class Contract:
     capabilities: Mapping[str, str]
     """What an implementation may claim, each with a few words on its meaning."""
     usages: Sequence[Usage]
-    parts: Mapping[str, str] = field(default_factory=dict)
-    """Alternatives within the core. Each is offered, with no claim, by having the dotted name given here."""
+    parts: Mapping[str, str | Usage] = field(default_factory=dict)
+    """Each is offered with no claim: by having the dotted name given here, or by taking that call."""
 
     def parts_of(self, module: ModuleType) -> set[str]:
         return {part for part, path in self.parts.items() if _has(module, path)}
 
 
-def _has(target: object, path: str) -> bool:
+def _has(target: Any, path: str | Usage) -> bool:
+    if isinstance(path, Usage):
+        return not path.misfit(target)
     for name in path.split("."):
         target = getattr(target, name, None)
     return target is not None

@@ -32,6 +32,7 @@ CONTRACT = Contract(
     offered_by=("name_scope", "device_scope"),
     parts={"names": "name_scope", "devices": "device_scope", "scoped_name": "scoped_name"},
     capabilities={
+        "tasks": "scopes are private to each asyncio task, which is also checked wherever it is seen to be so",
         "reset": "`name_scope(prefix, reset=True)` drops the outer prefix",
         "decorator": "a scope decorates a function",
         "resumed_bodies": "a decorator covers the body of a coroutine or generator, or refuses it",

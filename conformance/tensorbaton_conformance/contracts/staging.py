@@ -7,7 +7,7 @@ from ._contract import Contract, Usage
 
 
 class Queue(Protocol):
-    """The core, made by `StagingMap(dtypes, capacity=n)`; a capacity of 0 is no bound."""
+    """The core, made by `StagingMap(dtypes)`. If that takes `capacity=n`, it bounds the entries, unless n is 0."""
 
     def put(self, key: int, values: Sequence[Any]) -> object: ...
 
@@ -34,6 +34,11 @@ class StagingMap(Protocol):
         self, key: int | None = None, indices: Sequence[int | str] | None = None, timeout: float | None = None
     ) -> tuple[int, Any]: ...
 
+    async def async_put(self, key: int, values: Sequence[Any]) -> object:
+        """It and `async_get` take whatever else `put` and `get` do."""
+
+    async def async_get(self) -> tuple[int, Any]: ...
+
     def peek(
         self, key: int, indices: Sequence[int | str] | None = None, timeout: float | None = None
     ) -> Any: ...
@@ -50,6 +55,7 @@ class StagingMap(Protocol):
 CONTRACT = Contract(
     name="staging",
     offered_by=["StagingMap"],
+    parts={"capacity": Usage("StagingMap", "dtypes, capacity=")},
     capabilities={
         "keyed": "`get(key)` and `peek(key)`; a key is held once",
         "ordered": "`ordered=True`: a keyless get takes the smallest key",
@@ -63,27 +69,30 @@ CONTRACT = Contract(
         "timeout": "`timeout=` on every wait, and waits that yield to Ctrl-C",
         "close": "`close(error=None)`",
         "placement": "`device=` and `name=`, shown as `.device` and `.name`",
+        "async": "`await async_put(...)` and `await async_get(...)`, which may be cancelled",
     },
     usages=[
-        Usage("StagingMap", "dtypes, capacity="),
+        Usage("StagingMap", "dtypes"),
         Usage("StagingMap.put", "key, values"),
         Usage("StagingMap.get"),
         Usage("StagingMap.size"),
         Usage("StagingMap.get", "key", "keyed"),
         Usage("StagingMap.peek", "key", "keyed"),
-        Usage("StagingMap", "dtypes, capacity=, ordered=", "ordered"),
+        Usage("StagingMap", "dtypes, ordered=", "ordered"),
         Usage("StagingMap.put", "key, values, indices=", "partial"),
         Usage("StagingMap.get", "indices=", "partial"),
         Usage("StagingMap.incomplete_size", "", "partial"),
-        Usage("StagingMap", "dtypes, capacity=, names=", "names"),
-        Usage("StagingMap", "dtypes, capacity=, shapes=", "shapes"),
-        Usage("StagingMap", "dtypes, capacity=, memory_limit=", "memory_limit"),
+        Usage("StagingMap", "dtypes, names=", "names"),
+        Usage("StagingMap", "dtypes, shapes=", "shapes"),
+        Usage("StagingMap", "dtypes, memory_limit=", "memory_limit"),
         Usage("StagingMap.clear", "", "clear"),
         Usage("StagingMap.get", "key", "handover"),
         Usage("StagingMap.put", "key, values, timeout=", "timeout"),
         Usage("StagingMap.get", "timeout=", "timeout"),
         Usage("StagingMap.close", "", "close"),
         Usage("StagingMap.close", "error", "close"),
-        Usage("StagingMap", "dtypes, capacity=, device=, name=", "placement"),
+        Usage("StagingMap", "dtypes, device=, name=", "placement"),
+        Usage("StagingMap.async_put", "key, values", "async"),
+        Usage("StagingMap.async_get", "", "async"),
     ],
 )

@@ -1,6 +1,5 @@
 """Whether a class is linearizable: short programs run under the scheduler, judged by the class run serially."""
 
-import contextlib
 import copy
 import itertools
 import random
@@ -15,14 +14,13 @@ from ..scheduling import Conditions, Failure, Result, Run, Schedule, Session, St
 from .programs import Call, Calls, Program
 from .record import History, Operation, Raised, Recorder
 from .render import render
-from .search import Verdict, linearizable
+from .search import STILL_WAITING, Verdict, linearizable, with_waiters_last
 from .values import freeze
 
 _SCHEDULES = 3000
 _PER_PROGRAM = 12
 _PER_SMALLER_PROGRAM = 60
 _BLOCKS = object()
-_STILL_WAITING = "(still waiting)"
 
 
 class NotLinearizable(AssertionError):
@@ -63,7 +61,7 @@ class _Serial:
         return ()
 
     def step(self, state: tuple[Call, ...], operation: Operation) -> Iterable[tuple[Call, ...]]:
-        if operation.name == _STILL_WAITING:
+        if operation.name == STILL_WAITING:
             return [state] if all(self.result((*state, call)) is _BLOCKS for call in operation.args) else []
         following = (*state, operation.args[0])
         return [following] if self.result(following) == operation.result else []
@@ -96,12 +94,14 @@ class _Serial:
 class _Trial:
     """One program."""
 
-    def __init__(self, make: Callable[[], object], calls: Calls, serial: _Serial, program: Program) -> None:
+    def __init__(
+        self, make: Callable[[], object], calls: Calls, serial: _Serial, program: Program[Call]
+    ) -> None:
         self._make, self._calls, self._serial, self._program = make, calls, serial, program
         self._recorder = Recorder()
 
     def __call__(self) -> None:
-        recorder = self._recorder = Recorder(contextlib.nullcontext())  # one thread runs at a time
+        recorder = self._recorder = Recorder()
         instance, arguments = self._make(), _fresh(self._calls, self._program.calls)
 
         def perform(calls: Iterable[Call]) -> None:
@@ -133,10 +133,7 @@ class _Trial:
             self._serial.result(
                 tuple(each.args[0] for each in sorted(judged, key=lambda each: each.end or 0))
             )
-        if waiting:
-            last = 2 * len(history) + 1
-            judged += (Operation("", _STILL_WAITING, tuple(waiting), last, last + 1),)
-        if linearizable(judged, self._serial) is not Verdict.ILLEGAL:
+        if linearizable(with_waiters_last(history), self._serial) is not Verdict.ILLEGAL:
             run.failure = None
             return
         self._insist_on_determinism(history)
@@ -185,11 +182,13 @@ def check_class(
             raise failure.error
     serial = _Serial(session, model or make, calls)
 
-    def search(program: Program, count: int, first: Schedule | None = None, confirm: bool = True) -> Result:
+    def search(
+        program: Program[Call], count: int, first: Schedule | None = None, confirm: bool = True
+    ) -> Result:
         trial = _Trial(make, calls, serial, program)
         return scheduling.explore(session, trial, count, f"{seed} {program}", first, trial.judge, confirm)
 
-    def finding(program: Program, result: Result) -> Finding:
+    def finding(program: Program[Call], result: Result) -> Finding:
         witness = result.witness
         return Finding(result, replace(witness.schedule, case=calls.describe(program)) if witness else None)
 

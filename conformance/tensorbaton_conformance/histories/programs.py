@@ -4,23 +4,24 @@ import ast
 import inspect
 import random
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 _EXAMPLES = 40  # drawn from a Hypothesis strategy
 
 Call: TypeAlias = tuple[str, int]  # a method, and an index into its arguments
+_Call = TypeVar("_Call")
 
 
-class Program(NamedTuple):
-    before: tuple[Call, ...]
-    threads: tuple[tuple[Call, ...], ...]
-    after: tuple[Call, ...]
+class Program(NamedTuple, Generic[_Call]):
+    before: tuple[_Call, ...]
+    threads: tuple[tuple[_Call, ...], ...]
+    after: tuple[_Call, ...]
 
     @property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[_Call]:
         return [*self.before, *(call for thread in self.threads for call in thread), *self.after]
 
-    def smaller(self) -> Iterator["Program"]:
+    def smaller(self) -> Iterator["Program[_Call]"]:
         """With one call left out."""
         parts = [self.after, self.before, *self.threads]
         for number, part in enumerate(parts):
@@ -68,7 +69,7 @@ class Calls:
                     except TypeError as error:
                         raise TypeError(f"{name} cannot be called with {choice!r}: {error}") from None
 
-    def draw(self, rng: random.Random, large: bool) -> Program:
+    def draw(self, rng: random.Random, large: bool) -> Program[Call]:
         # Calls must meet on the same few keys to conflict.
         few = {
             name: rng.sample(range(len(choices)), min(len(choices), rng.choice((1, 3, 4, 6, 6))))
@@ -86,12 +87,12 @@ class Calls:
         )
         return Program(some(0, 5), threads, some(2, 4))
 
-    def describe(self, program: Program) -> str:
+    def describe(self, program: Program[Call]) -> str:
         """For a token. Hypothesis may draw other values in another process, so those that can be are spelt out."""
         drawn = {call: self.arguments[call[0]][call[1]] for call in program.calls if call[0] in self._drawn}
         return repr((tuple(program), {call: values for call, values in drawn.items() if _is_literal(values)}))
 
-    def recall(self, description: str) -> Program | None:
+    def recall(self, description: str) -> Program[Call] | None:
         """None if the calls have changed too much."""
         parts, drawn = ast.literal_eval(description)
         program = Program(*parts)

@@ -1,10 +1,9 @@
 """Histories as data: who called what, with what result, between which two ticks of one logical clock."""
 
 import enum
+import itertools
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 
@@ -46,37 +45,27 @@ History: TypeAlias = tuple[Operation, ...]  # in order of `start`
 
 
 class Recorder:
-    """Ticks are taken outside the call, so a recorded interval always contains the real one."""
+    """Ticks are taken outside the call, so a recorded interval always contains the real one.
 
-    def __init__(self, lock: AbstractContextManager[object] | None = None) -> None:
-        self._lock = lock or threading.Lock()  # guards the clock and the list
-        self._clock = 0
-        self._operations: list[Operation] = []
+    It has no lock, which would order the threads that it records, and give the scheduler places to switch at.
+    """
 
-    def begin(self, name: str, *args: Any) -> int:
+    def __init__(self) -> None:
+        self._clock = itertools.count(1)
+        self._operations: dict[int, Operation] = {}  # by `start`
+
+    def begin(self, name: str, *args: Any, thread: str = "") -> int:
         """Note that the current thread starts an operation; returns the ticket that `end` takes."""
-        thread = threading.current_thread().name
-        with self._lock:
-            self._clock += 1
-            self._operations.append(Operation(thread, name, args, self._clock))
-            return len(self._operations) - 1
+        ticket = next(self._clock)
+        self._operations[ticket] = Operation(thread or threading.current_thread().name, name, args, ticket)
+        return ticket
 
     def end(self, ticket: int, result: Any = None) -> None:
-        with self._lock:
-            self._clock += 1
-            self._operations[ticket] = replace(self._operations[ticket], end=self._clock, result=result)
-
-    def call(self, name: str, function: Callable[..., Any], *args: Any) -> Any:
-        """Record `function(*args)` and return its result, which is a `Raised` if it raised."""
-        ticket = self.begin(name, *args)
-        try:
-            result = function(*args)
-        except Exception as error:
-            result = Raised(type(error).__name__, str(error))
-        self.end(ticket, result)
-        return result
+        begun = self._operations[ticket]
+        self._operations[ticket] = Operation(
+            begun.thread, begun.name, begun.args, ticket, next(self._clock), result
+        )
 
     def history(self) -> History:
         """Everything so far; may be taken while threads are still at work, or stuck."""
-        with self._lock:
-            return tuple(self._operations)
+        return tuple(operation for _, operation in sorted(self._operations.copy().items()))

@@ -5,6 +5,8 @@ from .record import History, Operation, Raised
 
 def render(history: History) -> str:
     """A call and its result share a line if nothing happened between them; `|` marks a call under way."""
+    if not history:
+        return ""
     threads = sorted({operation.thread for operation in history})
     starts = [(operation.start, operation) for operation in history]
     ends = [(operation.end, operation) for operation in history if operation.end is not None]

@@ -8,11 +8,13 @@ import math
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Protocol, TypeVar
 
+from ..results import NotRun
 from .record import History, Operation
 
 _State = TypeVar("_State", bound=Hashable)
 
 BUDGET = 200_000
+STILL_WAITING = "(still waiting)"
 
 
 class Model(Protocol[_State]):
@@ -32,9 +34,17 @@ class Verdict(enum.Enum):
 
 
 def linearizable(history: History, model: Model[_State], budget: int = BUDGET) -> Verdict:
-    """`budget` counts steps of the model, so a verdict does not depend on the machine's speed.
+    try:
+        return Verdict.ILLEGAL if final_state(history, model, budget) is None else Verdict.LEGAL
+    except NotRun:
+        return Verdict.UNKNOWN
 
-    An operation that has not returned may have taken effect or not.
+
+def final_state(history: History, model: Model[_State], budget: int = BUDGET) -> _State | None:
+    """The model's state after some order that explains the history; None if there is no such order.
+
+    An operation that has not returned may have taken effect or not. `budget` counts steps of the model, so a
+    verdict does not depend on the machine's speed.
     """
     returned = sum(1 << index for index, operation in enumerate(history) if operation.end is not None)
     start = (0, model.initial())
@@ -42,17 +52,25 @@ def linearizable(history: History, model: Model[_State], budget: int = BUDGET) -
     while stack:
         placed, state = stack.pop()
         if placed & returned == returned:
-            return Verdict.LEGAL
+            return state
         for index in reversed(list(_candidates(history, placed))):
             budget -= 1
             if budget < 0:
-                return Verdict.UNKNOWN
+                raise NotRun("the search for an order of the calls ran out of its budget", undecided=True)
             for following in model.step(state, history[index]):
                 node = (placed | 1 << index, following)
                 if node not in seen:
                     seen.add(node)
                     stack.append(node)
-    return Verdict.ILLEGAL
+    return None
+
+
+def with_waiters_last(history: History) -> History:
+    """The calls that have returned, and then one `STILL_WAITING` with the first argument of each that has not."""
+    waiting = tuple(operation.args[0] for operation in history if operation.end is None)
+    last = max((operation.end or 0 for operation in history), default=0) + 1
+    returned = tuple(operation for operation in history if operation.end is not None)
+    return (*returned, Operation("", STILL_WAITING, waiting, last, last + 1))
 
 
 def _candidates(history: History, placed: int) -> Iterator[int]:

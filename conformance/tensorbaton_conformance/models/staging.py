@@ -1,29 +1,56 @@
 """A staging map as a pure function from a state and a call to what may happen.
 
-A component is a word whose length is its size in bytes, and a call's values are words joined by spaces.
+A component is a word whose length is its size, and a call's values are words joined by spaces.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from ..histories import PENDING, History, Operation, Raised
+from ..histories import PENDING, STILL_WAITING, Operation, Raised
 
 Parts: TypeAlias = tuple[str | None, ...]
 Entries: TypeAlias = tuple[tuple[int, Parts], ...]
-Indices: TypeAlias = tuple[int, ...] | None
 
 REFUSED = Raised("ValueError")
 TIMED_OUT = Raised("TimeoutError")
+CANCELLED = Raised("CancelledError")
+CLOSED = Raised("any error")
+
+
+class Call(NamedTuple):
+    name: str
+    key: int | None = None
+    words: str = ""  # of a close, the name of its error
+    indices: tuple[int, ...] | None = None
+    timeout: Literal["", "0", "short", "long"] = ""
+    form: Literal["", "read-only", "strided", "of the wrong dtype"] = ""  # of a put's arrays
+    cancel: tuple[int, int] | None = None
+    """At which await a task's call is cancelled, and how many turns of the loop later; -1 is once it is woken."""
+
+    @property
+    def ends_by_itself(self) -> bool:
+        return self.timeout in ("0", "short")
+
+    def __repr__(self) -> str:
+        words = [repr(value) for value in self[1:4] if value not in (None, "")]
+        words += [self.form, self.timeout and f"timeout={self.timeout}"]
+        if self.cancel:
+            words.append(
+                f"cancelled {'once woken from' if self.cancel[1] < 0 else 'at'} await {self.cancel[0]}"
+            )
+        return ", ".join(filter(None, words))
 
 
 class State(NamedTuple):
     complete: Entries = ()  # oldest first
     incomplete: Entries = ()
+    closed: Raised | None = None  # what a get then raises
     in_hand: Operation | None = None  # a put past the bounds: the very next step must be its get
 
-    def nbytes(self) -> int:
-        return sum(_nbytes(parts) for _, parts in self.complete + self.incomplete)
+    def size(self) -> int:
+        return sum(_size(parts) for _, parts in self.complete + self.incomplete)
 
 
 Outcomes: TypeAlias = list[tuple[Any, State]]
@@ -31,67 +58,104 @@ Outcomes: TypeAlias = list[tuple[Any, State]]
 
 @dataclass(frozen=True)
 class StagingModel:
+    """Unless `strict`, it minds neither the class of an exception nor a put that passes the bounds."""
+
     components: int = 1
     capacity: int = 0
     memory_limit: int = 0
     order: Literal["any", "oldest", "smallest"] = "any"
+    strict: bool = True
+    hands_over: bool = False  # it must, and not only may
 
-    def outcomes(self, state: State, name: str, args: tuple[Any, ...]) -> Outcomes:
+    @functools.lru_cache(maxsize=4096)  # noqa: B019  Each schedule of a program asks much the same.
+    def outcomes(self, state: State, call: Call) -> Outcomes:
         """Each result that the call may have, with the state after it. None at all means that it waits."""
-        match name:
+        match call.name:
             case "put":
-                return self._put(state, *args)
+                return self._put(state, call)
             case "get":
-                return self._get(state, *args)
+                return self._get(state, call)
             case "peek":
-                return [(got if got == REFUSED else got[1], state) for got, _ in self._get(state, *args)]
+                return [
+                    (got if isinstance(got, Raised) else got[1], state) for got, _ in self._get(state, call)
+                ]
             case "size":
                 return [(len(state.complete), state)]
             case "incomplete_size":
                 return [(len(state.incomplete), state)]
             case "clear":
-                return [(None, State())]
-        raise ValueError(f"a staging map has no operation {name!r}")
+                return [(None, State(closed=state.closed))]
+            case "close":
+                keeps = state.closed not in (None, CLOSED)
+                return [(None, state if keeps else state._replace(closed=Raised(call.words or CLOSED.kind)))]
+        raise ValueError(f"a staging map has no operation {call.name!r}")
 
     def initial(self) -> State:
         return State()
 
     def step(self, state: State, operation: Operation) -> list[State]:
         """`outcomes` for concurrent calls, which adds hand-overs, and timeouts at any moment."""
-        name, args, result = operation.name, operation.args, operation.result
+        if operation.name == STILL_WAITING:
+            return [state] if not state.in_hand and self._may_all_wait(state, operation.args) else []
+        call, result = operation.args[0], operation.result
         if put := state.in_hand:
-            collects = name == "get" and args == put.args[:1] and result in (PENDING, put.args)
+            collects = _pair(put.args[0], call) and result in (PENDING, put.args[0][1:3])
             return [state._replace(in_hand=None)] if collects and not put.precedes(operation) else []
-        if result == TIMED_OUT:
+        if (call.ends_by_itself and self._fits(result, TIMED_OUT)) or (call.cancel and result == CANCELLED):
             return [state]
-        outcomes = self.outcomes(state, name, args)
-        if not outcomes and name == "put" and len(args) == 2:
-            outcomes = [(None, state._replace(in_hand=operation))]
-        return [after for allowed, after in outcomes if result in (PENDING, allowed)]
+        outcomes = self.outcomes(state, call)
+        if not outcomes and call.name == "put":
+            unbounded = replace(self, capacity=0, memory_limit=0)
+            outcomes = (
+                [(None, state._replace(in_hand=operation))]
+                if self.strict
+                else unbounded.outcomes(state, call)
+            )
+        return [after for allowed, after in outcomes if result is PENDING or self._fits(result, allowed)]
 
-    def _put(self, state: State, key: int, words: str, indices: Indices = None) -> Outcomes:
-        new = dict(zip(indices or range(self.components), words.split(), strict=True))
+    def _fits(self, result: Any, allowed: Any) -> bool:
+        if isinstance(allowed, Raised) and (allowed == CLOSED or not self.strict):
+            return isinstance(result, Raised)
+        return bool(result == allowed)
+
+    def _may_all_wait(self, state: State, calls: Sequence[Call]) -> bool:
+        puts = [call for call in calls if call.name == "put"]
+        if any(self.outcomes(state, call) for call in calls if call.name != "put") or (
+            calls and state.closed
+        ):
+            return False
+        if self.hands_over and any(_pair(put, call) for put in puts for call in calls):
+            return False
+        # A put may queue behind another that lacks room, and may see a clash only once it has room itself.
+        alike = [*puts, *(put._replace(key=None) for put in puts)]
+        return not puts or not all(self.outcomes(state, put) for put in alike)
+
+    def _put(self, state: State, call: Call) -> Outcomes:
+        if state.closed:
+            return [(CLOSED, state)]
+        key: Any = call.key
+        new = dict(zip(call.indices or range(self.components), call.words.split(), strict=True))
         old = dict(state.incomplete).get(key, (None,) * self.components)
         parts = tuple(new.get(position, part) for position, part in enumerate(old))
         if key in dict(state.complete) or any(old[position] for position in new):
             return [(REFUSED, state)]
-        if _nbytes(parts) > self.memory_limit > 0:
+        if _size(parts) > self.memory_limit > 0 or call.form == "of the wrong dtype":
             return [(REFUSED, state)]
-        others = _without(state.incomplete, key)
+        others = tuple(entry for entry in state.incomplete if entry[0] != key)
         if all(parts):
-            after = State((*state.complete, (key, parts)), others)
+            complete = (*state.complete, (key, parts))
+            after = State(complete if self.order == "oldest" else _sorted(complete), others)
         else:
-            after = State(state.complete, (*others, (key, parts)))
-        is_over = len(after.complete) > self.capacity > 0 or after.nbytes() > self.memory_limit > 0
-        return [] if is_over else [(None, after)]
+            after = State(state.complete, _sorted((*others, (key, parts))))
+        is_over = all(parts) and len(after.complete) > self.capacity > 0
+        return [] if is_over or after.size() > self.memory_limit > 0 else [(None, after)]
 
-    def _get(self, state: State, key: int | None = None, indices: Indices = None) -> Outcomes:
-        entries = dict(state.complete)
-        if key is not None:
-            keys = [key] if key in entries else []
-        else:
-            keys = {"any": [*entries], "oldest": [*entries][:1], "smallest": sorted(entries)[:1]}[self.order]
-        return [self._take(state, one, indices or tuple(range(self.components))) for one in keys]
+    def _get(self, state: State, call: Call) -> Outcomes:
+        keys = [key for key, _ in state.complete if call.key in (None, key)]
+        if not keys and state.closed:
+            return [(state.closed, state)]
+        positions = call.indices or tuple(range(self.components))
+        return [self._take(state, key, positions) for key in (keys if self.order == "any" else keys[:1])]
 
     def _take(self, state: State, key: int, positions: tuple[int, ...]) -> tuple[Any, State]:
         entries = dict(state.complete)
@@ -103,41 +167,14 @@ class StagingModel:
         return (key, " ".join(words)), state._replace(complete=complete)
 
 
-def removable(history: History) -> Iterator[list[Operation]]:
-    """Groups of operations without which a legal history is still legal."""
-    counts = [one for one in history if one.name in ("size", "incomplete_size")]
-    for one in history:
-        if one in counts or one.name == "peek" or one.result in (REFUSED, TIMED_OUT):
-            yield [one]
-    for key in {key for one in history if (key := _key(one)) is not None}:
-        group = [one for one in history if _key(one) == key]
-        if not any(_may_count(count, group) for count in counts):
-            yield group
+def _pair(put: Call, get: Call) -> bool:
+    """Whether the one can hand over to the other."""
+    return get.name == "get" and get.key == put.key and put.indices is None and get.indices is None
 
 
-def _may_count(count: Operation, group: list[Operation]) -> bool:
-    """Whether an entry that these operations make could have been in the map during the count."""
-    done = [one for one in group if not isinstance(one.result, Raised)]
-    puts, gets = ([one for one in done if one.name == name] for name in ("put", "get"))
-    is_drained = sum(_words(one.args[1]) for one in puts) == sum(
-        _words(one.result[1]) for one in gets if one.end is not None
-    )
-    is_over = is_drained and all(one.precedes(count) for one in done)
-    return not is_over and not all(count.precedes(one) for one in puts)
+def _sorted(entries: Entries) -> Entries:
+    return tuple(sorted(entries, key=lambda entry: entry[0] or 0))
 
 
-def _key(operation: Operation) -> int | None:
-    named = operation.result if isinstance(operation.result, tuple) else operation.args
-    return named[0] if named else None
-
-
-def _words(text: str) -> int:
-    return len(text.split())
-
-
-def _nbytes(parts: Parts) -> int:
+def _size(parts: Parts) -> int:
     return sum(len(part) for part in parts if part)
-
-
-def _without(entries: Entries, key: int) -> Entries:
-    return tuple(entry for entry in entries if entry[0] != key)

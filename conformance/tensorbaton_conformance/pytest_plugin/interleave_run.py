@@ -79,6 +79,8 @@ def take_over(item: pytest.Item) -> None:
     schedule = schedule_to_replay(item.config)
     if item.config.getoption("setuponly"):
         return
+    if schedule is not None and getattr(item, "originalname", "") == "test_check" and schedule.case:
+        return  # a conformance check has a search of its own
     if schedule is not None and schedule.case:
         vars(item)["runtest"] = partial(_run_for_linearizable, item, item.runtest)
         return

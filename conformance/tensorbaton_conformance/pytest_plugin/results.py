@@ -78,7 +78,7 @@ class ResultsPlugin:
     def _conclude(self, interrupted: bool) -> int:
         import msgspec
 
-        from ..conclusion import CheckSession, listed, remarks
+        from ..conclusion import CheckSession, listed, remarks, steered_files
         from ..files import write_output
         from ..results import Result, tally
 
@@ -108,6 +108,7 @@ class ResultsPlugin:
             self._summary.append(f"broken run: {file.error}")
         else:
             self._summary += [f"{file.implementation}: {tally(file.checks)}", *remarks(file)]
+            self._summary += filter(None, [steered_files(file)])
         return status
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:

@@ -6,16 +6,21 @@ if result.witness:
     print(result.explanation, result.witness.schedule.token)
 """
 
+from .debugging import Stopping
+from .diagnosis import OTHERS
+from .pacing import aside, is_steered, point, settle, unwatched, wait_until
 from .places import Place
-from .runs import Deadlock, Failure, Livelock, Run, Stalled, Stuck
+from .runs import Deadlock, Ending, Failure, Livelock, Run, Stalled, Stuck
 from .schedule import Conditions, Schedule
 from .search import Result, explore, replay
-from .session import Session, point, settle
+from .session import Session
 from .strategies import Mix, Replay, Strategy
 
 __all__ = [
+    "OTHERS",
     "Conditions",
     "Deadlock",
+    "Ending",
     "Failure",
     "Livelock",
     "Mix",
@@ -26,10 +31,15 @@ __all__ = [
     "Schedule",
     "Session",
     "Stalled",
+    "Stopping",
     "Strategy",
     "Stuck",
+    "aside",
     "explore",
+    "is_steered",
     "point",
     "replay",
     "settle",
+    "unwatched",
+    "wait_until",
 ]

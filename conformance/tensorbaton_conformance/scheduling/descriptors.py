@@ -1,8 +1,9 @@
-"""Waits on sockets and pipes, which is also how an `asyncio` loop sleeps; and the start of other processes."""
+"""Waits on sockets, pipes and locked files, which is also how an `asyncio` loop sleeps; and the start of processes."""
 
 import _posixsubprocess
 import _signal  # type: ignore[import-not-found]
 import _socket
+import fcntl
 import math
 import os
 import posix
@@ -143,6 +144,34 @@ def _read(real: Callable[[int, int], bytes]) -> Callable[[int, int], bytes]:
     return read
 
 
+def _flock(real: Callable[[Any, int], None]) -> Callable[[Any, int], None]:
+    def flock(file: Any, operation: int) -> None:
+        if (me := current()) is None or operation & (fcntl.LOCK_NB | fcntl.LOCK_UN):
+            return real(file, operation)
+        endings: list[Exception | None] = []
+
+        def has_ended() -> bool:
+            """A lock on a file cannot be tested without taking it, so this takes it for the thread."""
+            try:
+                if not endings:
+                    real(file, operation | fcntl.LOCK_NB)
+                    endings.append(None)
+            except BlockingIOError:
+                pass
+            except Exception as error:
+                endings.append(error)
+            return bool(endings)
+
+        if not has_ended():
+            outside = me.scheduler.outside.process_is_running()
+            me.scheduler.wait(me, Wait("the lock on a file", has_ended, outside=outside))
+        if error := endings[0]:
+            raise error
+        return None
+
+    return flock
+
+
 def _receiver(name: str, flags_at: int) -> Callable[..., Any]:
     real = getattr(_socket.socket, name)
 
@@ -212,7 +241,7 @@ def _alarm(real: Callable[..., Any]) -> Callable[..., Any]:
 def install(undo: ExitStack) -> None:
     wrappers: list[tuple[Any, Callable[..., Any]]] = [(_builtin_select, _select), (_builtin_read, _read)]
     wrappers += [(_builtin_pipe, _pair_maker), (_builtin_pair, _pair_maker)]
-    wrappers += [(_signal.alarm, _alarm), (_signal.setitimer, _alarm)]
+    wrappers += [(_signal.alarm, _alarm), (_signal.setitimer, _alarm), (fcntl.flock, _flock)]
     for builtin, wrap in wrappers + [(starter, _starter) for starter in _STARTERS]:
         cpython.redirect(undo, builtin, wrap(cpython.copy_of(builtin)))
     for selector in (selectors.EpollSelector, selectors.PollSelector):

@@ -19,6 +19,7 @@ Holders: TypeAlias = dict[
 ]  # by the lock's id: the lock, who took it and where
 
 AFTER_THE_TEST = "the threads that the test left running"
+OTHERS = "the other threads"
 
 
 def where(file: str, line: int) -> str:
@@ -74,7 +75,7 @@ def _state(thread: Managed, library: list[FrameType], holders: Holders, threads:
         return f"waits for a lock that {holder.name} {'holds' if holder in threads else 'held when it ended'}{taken}"
     calls = [frame.f_code.co_qualname for frame in library if package_of(frame) not in TOOLS]
     calls = [call for call in calls if not call.startswith("Thread.")]
-    if calls and wait.action != AFTER_THE_TEST:
+    if calls and wait.action not in (AFTER_THE_TEST, OTHERS):
         return "is an idle worker of a pool" if calls[-1] == "_worker" else f"waits in {calls[-1]}"
     return f"waits for {wait.action}"
 
@@ -84,7 +85,7 @@ def _interest(
 ) -> tuple[bool, ...]:
     """The debugger opens in the thread that is most likely part of the cause."""
     wait = thread.wait
-    joins = wait is not None and (isinstance(wait.target, Managed) or wait.action == AFTER_THE_TEST)
+    joins = wait is not None and (isinstance(wait.target, Managed) or wait.action in (AFTER_THE_TEST, OTHERS))
     return not joins, any(map(watched.covers, stack)), wait is None or id(wait.target) in holders
 
 

@@ -31,7 +31,10 @@ def processor_time(native_id: int) -> int | None:
 def is_asleep(native_id: int) -> bool:
     """False for a thread that only waits for a core, so that load changes nothing."""
     try:
-        return Path(f"/proc/self/task/{native_id}/stat").read_bytes().rpartition(b")")[2].split()[0] == b"S"
+        return (
+            Path(f"/proc/{native_id}/task/{native_id}/stat").read_bytes().rpartition(b")")[2].split()[0]
+            == b"S"
+        )
     except (OSError, IndexError):
         return True
 

@@ -166,7 +166,8 @@ def _classify(instruction: dis.Instruction) -> tuple[Kind, int, str]:
     if name in _READS or name in _WRITES:
         if instruction.argval.startswith("@"):  # pytest's rewritten asserts
             return Kind.BETWEEN, 0, ""
-        return Kind.NAME, 0, f"{'reading' if name in _READS else 'writing'} {instruction.argval}"
+        verb = "reading" if name in _READS else "writing"
+        return Kind.NAME, int(name.endswith("_ATTR")), f"{verb} {instruction.argval}"
     if name in _ITEM_WRITES:
         return Kind.ITEM_WRITE, _ITEM_WRITES[name], "writing the item"
     if name == "BINARY_OP" and instruction.argrepr.endswith("="):

@@ -50,6 +50,10 @@ class Progress:
     def rest(self, steps: int) -> None:
         self._rested, self._level = steps, 0
 
+    def advance(self, steps: int) -> None:
+        self._advanced = self._began = steps
+        self.rest(steps)
+
     def shorten(self) -> None:
         self._limit, self._advanced = min(self._limit, _AFTER_THE_VERDICT), self._steps
         self._counts, self._began = False, self._steps

@@ -79,4 +79,8 @@ class Run:
     def cost(self) -> int:
         """In steps. A count, unless the run depended on something outside."""
         threads_and_turns = 50 * len(self.names) + 10 * len(self.turns)
-        return self.steps + threads_and_turns + 50_000 * self.processes + round(300_000 * self.waited)
+        return self.steps + threads_and_turns + 50_000 * self.processes + self.cost_of_waiting
+
+    @property
+    def cost_of_waiting(self) -> int:
+        return round(300_000 * self.waited)

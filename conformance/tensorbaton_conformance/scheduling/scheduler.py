@@ -36,7 +36,8 @@ _BETWEEN, _LOOP = Kind.BETWEEN, Kind.LOOP  # looking up a member of an enum is s
 
 
 class Scheduler:
-    def __init__(self, watched: Watched, outside: Outside, early_timeouts: bool) -> None:
+    def __init__(self, watched: Watched, outside: Outside, early_timeouts: float) -> None:
+        """Timeouts of up to `early_timeouts` microseconds may run out at any moment."""
         self.watched, self.outside, self.early_timeouts = watched, outside, early_timeouts
         self.clock = Clock()
         self.sharing = Sharing(watched)
@@ -55,6 +56,8 @@ class Scheduler:
         self.origins: set[Hashable] = set()  # of the threads that this run has started
         self.serial = 0  # numbers the objects whose order in a set must repeat
         self.tracing = False
+        self.paused = False  # threads switch only when they wait or give way
+        self.skipped = 0.0  # microseconds, by timeouts that ran out early
         self._strategy = _PLAIN
         self._unshared: set[Place] = set()  # where nothing needs deciding in this run
         self._recording = False
@@ -87,6 +90,19 @@ class Scheduler:
         if not self.tracing and (thread.number or self.hook):
             self.tracing = True
             self.threads[0].visits.clear()
+            if not self.paused:
+                self.start_tracing()
+
+    def pause(self, me: Managed, paused: bool) -> None:
+        self.paused = paused
+        self._progress.advance(self.steps)
+        self._trace_to_match(me)
+
+    def _trace_to_match(self, me: Managed) -> None:
+        me.paused = self.paused
+        if self.paused:
+            self.stop_tracing()
+        elif self.tracing:
             self.start_tracing()
 
     def stop_recording(self) -> None:
@@ -107,7 +123,14 @@ class Scheduler:
     def step(self, place: Place, frame: FrameType) -> None:
         """Called before each place of watched code, in any thread."""
         me = managed.get(get_ident())
-        if me is None or me.inside or me.unbroken or not self.tracing or me.scheduler is not self:
+        if (
+            me is None
+            or me.inside
+            or me.unbroken
+            or me.paused
+            or not self.tracing
+            or me.scheduler is not self
+        ):
             return
         if me.write is not None:
             self._end_write(me, place)
@@ -154,7 +177,7 @@ class Scheduler:
                 return
             if self.dormant:
                 self._wake_dormant()
-            if self.tracing:
+            if self.tracing and (gives_way or not self.paused):
                 place, visit = self._visit(me, action)
                 me.subject = subject
                 self._pass(me, place, visit, shared, gives_way or not visit % _TURNS_OF_A_LOOP)
@@ -228,7 +251,7 @@ class Scheduler:
         if self._progress.hurries:
             self._thaw()
         if self._progress.is_lost(self.steps, self.threads):
-            self._give_up(Livelock)
+            self.give_up(Livelock)
         if (main.error or self._interrupted) and not main.away:
             if me is main:
                 self._raise_pending(me)
@@ -253,6 +276,7 @@ class Scheduler:
             if not self.steps % CHECK_EVERY:
                 self._check(me)
             wait.since, me.wait = self.steps, wait
+            wait.whole |= wait.deadline == math.inf or wait.deadline - self.clock.now > self.early_timeouts
             place, visit = self._visit(me, f"waiting: {wait.action}")
             self._turn.places.append(place)
             self._switch(me, self._next(me, place, visit), Ending.WAITS)
@@ -303,11 +327,13 @@ class Scheduler:
         plain = me
         if gives_way:
             plain = next((thread for thread in ready if thread.number > me.number), ready[0])
+        if self.paused:
+            return plain
         if self.early_timeouts and self._strategy.wakes_early():
             ready = [
                 thread
                 for thread in self.threads
-                if thread in ready or (thread.wait is not None and thread.wait.deadline < math.inf)
+                if thread in ready or (thread.wait is not None and not thread.wait.whole)
             ]
         if len(ready) == 1:
             return ready[0]
@@ -317,6 +343,7 @@ class Scheduler:
             if plain is me and me.wait is None:
                 self.run.forced.append(self.run.switches[-1])
             if self.early_timeouts and chosen.wait is not None and not chosen.wait.ready():
+                self.skipped += max(0, chosen.wait.deadline - self.clock.now)
                 self._move_clock(chosen.wait.deadline)
         return chosen
 
@@ -342,11 +369,11 @@ class Scheduler:
             if earliest < math.inf:
                 self._move_clock(earliest)
             else:
-                self._give_up(Stalled if self._listener.expects(self.threads) else Deadlock)
+                self.give_up(Stalled if self._listener.expects(self.threads) else Deadlock)
             if ready := self.ready():
                 return ready
 
-    def _give_up(self, kind: type[Stuck]) -> None:
+    def give_up(self, kind: type[Stuck]) -> None:
         main = self.threads[0]
         if self._recording:
             self.run.failure = stuck(kind, self.threads, self.holders, self.watched, self.outside)
@@ -400,7 +427,7 @@ class Scheduler:
         """A new thread waits here for its first turn."""
         self._park(me)
         if me.scheduler is self:
-            self.start_tracing()
+            self._trace_to_match(me)
         self._raise_pending(me)
 
     def _park(self, me: Managed, successor: Managed | None = None) -> None:
@@ -432,6 +459,8 @@ class Scheduler:
     def take_turn(self, me: Managed) -> None:
         if me.number == 0:
             self._interrupted = False
+        if me.paused != self.paused:
+            self._trace_to_match(me)
         if (ended := self._ended) is not None:
             self._ended = None
             real_join(ended.thread, 1.0)  # so that `is_alive` agrees with us

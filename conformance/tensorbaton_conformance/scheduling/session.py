@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import logging
+import math
 import os
 import random
 import sys
@@ -13,52 +14,28 @@ from contextlib import ExitStack
 from typing import Self
 
 from . import descriptors, locks, starting, timing, unsteered
+from .clock import SECOND
 from .diagnosis import AFTER_THE_TEST
 from .leftovers import Leftovers, is_idle_worker, is_pool_worker
 from .outside import Outside
+from .pacing import settle
 from .runs import Run
 from .schedule import Conditions
 from .scheduler import Hook, Scheduler
 from .strategies import Strategy
-from .threads import INPUT, Abort, Managed, Wait, current, get_ident, managed
+from .threads import INPUT, Abort, Managed, Wait, get_ident, managed
 from .tracing import Tracer
 from .watchdog import Watchdog
 from .watching import Watched
 
-_SETTLING_STEPS = 2_000
-
 _open: list["Session"] = []
-
-
-def point() -> None:
-    """Another thread may run here, although the caller's code is not watched."""
-    if (me := current()) is not None:
-        me.scheduler.point(me, "its next call")
-
-
-def settle(steps: int = _SETTLING_STEPS) -> None:
-    """Let the other threads run until each waits or has ended, for at most `steps`. The clock does not jump."""
-    if (me := current()) is None:
-        raise RuntimeError("settle() is for a thread that a Session steers")
-    scheduler: Scheduler = me.scheduler
-    end = scheduler.steps + steps
-
-    def settled() -> bool:
-        now = scheduler.clock.now
-        return scheduler.steps > end or all(
-            thread is me or thread.away or (wait is not None and wait.deadline > now and not wait.ready())
-            for thread in scheduler.threads
-            for wait in [thread.wait]
-        )
-
-    scheduler.point(me, "settling", shared=False)
-    if len(scheduler.threads) > 1:
-        scheduler.wait(me, Wait(AFTER_THE_TEST, settled))
 
 
 class Session:
     """`watch`, `always_watch`: see `Watched`. `roots`: objects that outlive a schedule, besides modules.
 
+    `early_timeouts` may be a number of seconds, and then longer timeouts never run out early.
+    Without `awaits_threads`, threads that outlast the function need not end, whether they are daemons or not.
     `teardown` follows each call of the function, under the same schedule.
     `escapes` says which of the function's exceptions end the whole search, as `KeyboardInterrupt` does.
     """
@@ -68,13 +45,15 @@ class Session:
         watch: Iterable[str] = (),
         *,
         always_watch: Iterable[str] = (),
-        early_timeouts: bool = False,
+        early_timeouts: bool | float = False,
+        awaits_threads: bool = True,
         roots: Iterable[object] = (),
         teardown: Callable[[], object] = lambda: None,
         escapes: Callable[[BaseException], bool] = lambda error: False,
     ) -> None:
         self._watched = Watched(watch, always_watch)
-        self._early_timeouts, self._teardown, self._escapes = early_timeouts, teardown, escapes
+        self._early_timeouts = math.inf if early_timeouts is True else early_timeouts * SECOND
+        self._awaits_threads, self._teardown, self._escapes = awaits_threads, teardown, escapes
         self._leftovers = Leftovers(roots)
         self._kept: list[Managed] = []
         self._undo = ExitStack()
@@ -115,6 +94,11 @@ class Session:
 
     def __exit__(self, *exception: object) -> None:
         self._undo.close()
+
+    @property
+    def files(self) -> set[str]:
+        """Those in which threads could switch."""
+        return {table.code.co_filename for table in self._watched.tables.values() if table}
 
     def _start_tracing(self) -> None:
         gc.disable()  # finalizers would run at moments that do not repeat
@@ -216,7 +200,7 @@ class Session:
             pass
 
     def _is_awaited(self, thread: Managed) -> bool:
-        return not (thread.done or thread.thread.daemon or is_idle_worker(thread))
+        return self._awaits_threads and not (thread.done or thread.thread.daemon or is_idle_worker(thread))
 
     def _waits_for_lock(self, thread: Managed) -> bool:
         held = self.scheduler.holders.get(id(thread.wait.target)) if thread.wait else None

@@ -32,6 +32,7 @@ class Wait:
     deadline: float = math.inf  # on the virtual clock
     target: object = None
     outside: bool = False  # something that is not steered may end it
+    whole: bool = False  # it never runs out early
     since: int = 0  # the step at which it began
 
 
@@ -45,8 +46,10 @@ class Managed:
         "gate",
         "ident",
         "inside",
+        "look_elsewhere",
         "number",
         "origin",
+        "paused",
         "place",
         "polls",
         "scheduler",
@@ -76,6 +79,8 @@ class Managed:
         self.unbroken = 0  # while it imports or ends, it keeps the turn unless it has to wait
         self.away = False  # it lost the turn while in the kernel or in compiled code
         self.polls = False  # it was left waiting when a search ended
+        self.paused = False  # it has stopped tracing, as the scheduler has paused
+        self.look_elsewhere: Callable[[], None] | None = None  # opens a debugger in the process it stands for
         self.doomed = False
         self.aborts = 0
         self.aborted_at = 0  # a step

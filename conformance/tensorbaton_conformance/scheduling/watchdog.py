@@ -4,6 +4,7 @@ import _thread
 import sys
 from types import FrameType
 
+from . import cpython
 from .clock import real_monotonic
 from .diagnosis import where
 from .outside import is_asleep, processor_time
@@ -12,7 +13,7 @@ from .threads import real_acquire, real_release
 from .tracing import frames_from
 from .watching import package_of
 
-_start_thread = _thread.start_new_thread
+_start_thread = cpython.copy_of(_thread.start_new_thread)
 _DEBUGGERS = {"bdb", "pdb", "_pydevd_bundle", "_pydevd_sys_monitoring", "pydevd"}
 
 # Seconds.

@@ -14,7 +14,6 @@ from .expecting import broken_by, expecting
 
 _T = TypeVar("_T")
 
-# Longer than a jitter pause, so that a thread that is only pausing does not look parked.
 _LOOK_INTERVAL = 0.002
 
 

@@ -36,7 +36,12 @@ def expecting(expected: str) -> Iterator[None]:
     finally:
         with _guard:
             _open.pop(token, None)
-            _report(next(reversed(_open.values()), ""))
+            say_alive()
+
+
+def say_alive() -> None:
+    with _guard:
+        _report(next(reversed(_open.values()), ""))
 
 
 def broken_by(error: BaseException, otherwise: str = "no error") -> str:

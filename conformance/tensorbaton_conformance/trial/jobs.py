@@ -1,7 +1,10 @@
 """The jobs that the runner gives the fork server and its workers, and the outcome that their results add up to."""
 
+import functools
 import gc
 import importlib
+import os
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -40,6 +43,7 @@ def start_up(options: Options, rank: Rank) -> None:
 
 def perform(function: Callable[..., Any], transport: str | None, trial: Trial, rank: Rank) -> Any:
     expecting.report_to(rank.say_doing)
+    threading.excepthook = functools.partial(_report_death, rank, os.getpid())
     peer = Peer(trial, rank, transport) if transport else None
     try:
         if peer is None:
@@ -59,6 +63,13 @@ def perform(function: Callable[..., Any], transport: str | None, trial: Trial, r
     finally:
         if peer is None:
             gc.collect()  # the process is about to be killed, so finalizers get their chance now
+
+
+def _report_death(rank: Rank, pid: int, death: threading.ExceptHookArgs) -> None:
+    """The suite's own threads catch everything, so this one is the implementation's."""
+    if os.getpid() == pid and death.exc_value is not None and death.exc_type is not SystemExit:
+        expected = f"the implementation's thread {getattr(death.thread, 'name', '')!r} not to die"
+        rank.post(Outcome.of(death.exc_value, expected), failed=True)
 
 
 def outcome_of(workers: WorkerSet, job: Job, limits: Limits, size: int, on_ranks: bool) -> Outcome:

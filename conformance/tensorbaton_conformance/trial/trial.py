@@ -5,7 +5,6 @@ import itertools
 import os
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -20,8 +19,7 @@ from ..workers.deadline import Deadline, poll_until
 from ..workers.reaper import LEFTOVER
 from ..workers.stacks import thread_stacks
 from .calls import Call, run_together
-from .expecting import expecting
-from .jitter import jitter
+from .expecting import expecting, say_alive
 from .processes import Process
 
 _P = ParamSpec("_P")
@@ -48,6 +46,13 @@ class Trial:
         self.full = options.full
         self.patience = _PATIENCE_SECONDS * options.patience
         """Seconds to wait for one step that must happen."""
+        self.searches = 0
+        self.steered: set[str] = set()
+        """The files in which searches could switch."""
+        self.unsteered = False
+        """Whether a search had to leave the implementation to real threads."""
+        self.debugging = False
+        self._quiet = Deadline(0)
         self._capabilities = description.capabilities
         self._import_seconds = import_seconds
 
@@ -67,13 +72,16 @@ class Trial:
         """Have a file that the implementation made and named itself removed, however the check ends."""
         (self.folder / f"{LEFTOVER}{self.unique_name()}").symlink_to(path)
 
-    def rounds(self, quick: int, full: int, seconds: float = 2.0) -> Iterator[int]:
-        """Count rounds. A quick run stops early after `seconds`, so that a slow implementation is not late."""
-        enough = Deadline(None if self.full else seconds)
+    def rounds(self, quick: int, full: int) -> Iterator[int]:
         for number in range(full if self.full else quick):
+            self.advance()
             yield number
-            if enough.expired():
-                return
+
+    def advance(self) -> None:
+        """Show that the check gets on, so that a slow or busy machine only takes longer."""
+        if self._quiet.expired():
+            say_alive()
+            self._quiet = Deadline(1)
 
     def start(self, name: str, function: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> Call[_T]:
         """Make a call on a new thread. `name` stands for it in messages."""
@@ -89,10 +97,6 @@ class Trial:
         """Run each function on its own thread, all released at once, and return their values."""
         with expecting(expected):
             return run_together(functions, expected)
-
-    def jitter(self, chance: float = 0.2, longest: float = 0.001) -> AbstractContextManager[None]:
-        """Threads started in this block pause at random before the implementation's lines."""
-        return jitter(self.impl, int(self.rng.integers(2**32)), chance, longest)
 
     def process(
         self,

@@ -2,7 +2,7 @@
 
 from . import sound
 
-CAUGHT_BY = ["cached_op.overtaken-call"]
+CAUGHT_BY = ["cached_op.racing-calls-are-right"]
 FAILS_BY = ["race"]
 CAPABILITIES = {"cached_op.static"}
 

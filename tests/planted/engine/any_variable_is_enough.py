@@ -3,12 +3,7 @@
 from . import plain
 
 CAPABILITIES = plain.CAPABILITIES
-CAUGHT_BY = [
-    "engine.waits-on-every-variable",
-    "engine.histories-are-linearizable",
-    "engine.random-schedules",
-    "engine.equals-serial-execution",
-]
+CAUGHT_BY = ["engine.waits-on-every-variable", "engine.races-lose-nothing"]
 FAILS_BY = ["race"]
 
 

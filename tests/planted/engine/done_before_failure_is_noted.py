@@ -3,7 +3,7 @@
 from . import plain
 
 CAPABILITIES = plain.CAPABILITIES
-CAUGHT_BY = ["engine.racing-failure-is-reported"]
+CAUGHT_BY = ["engine.races-lose-nothing"]
 FAILS_BY = ["race"]
 
 

@@ -2,7 +2,7 @@
 
 from . import plain
 
-CAUGHT_BY = ["engine.overtaken-by-a-finish"]
+CAUGHT_BY = ["engine.races-lose-nothing"]
 FAILS_BY = ["race"]
 
 

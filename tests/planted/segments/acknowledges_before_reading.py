@@ -2,7 +2,7 @@
 
 from . import mailboxes
 
-CAUGHT_BY = ["segments.whole-messages"]
+CAUGHT_BY = ["segments.races-lose-nothing"]
 FAILS_BY = ["race"]
 
 

@@ -2,7 +2,7 @@
 
 from . import mailboxes
 
-CAUGHT_BY = ["segments.whole-messages", "segments.long-messages-in-step"]
+CAUGHT_BY = ["segments.races-lose-nothing", "segments.long-messages-in-step"]
 FAILS_BY = ["race"]
 
 

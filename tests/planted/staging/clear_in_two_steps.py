@@ -3,7 +3,7 @@
 from . import monitor_map
 
 CAPABILITIES = monitor_map.CAPABILITIES
-CAUGHT_BY = ["staging.overtaken-by-clear"]
+CAUGHT_BY = ["staging.races-lose-nothing"]
 FAILS_BY = ["race"]
 
 

@@ -3,7 +3,7 @@
 from . import monitor_map
 
 CAPABILITIES = monitor_map.CAPABILITIES
-CAUGHT_BY = ["staging.racing-close-loses-nothing"]
+CAUGHT_BY = ["staging.races-lose-nothing"]
 FAILS_BY = ["race"]
 
 

@@ -3,7 +3,7 @@
 from . import monitor_map
 
 CAPABILITIES = monitor_map.CAPABILITIES
-CAUGHT_BY = ["staging.entry-goes-to-one-get", "staging.partial-histories-are-linearizable"]
+CAUGHT_BY = ["staging.entry-goes-to-one-get", "staging.races-lose-nothing"]
 FAILS_BY = ["race"]
 
 

@@ -2,7 +2,7 @@
 
 from . import monitor_queue
 
-CAUGHT_BY = ["staging.racing-calls-share-nothing"]
+CAUGHT_BY = ["staging.races-lose-nothing"]
 FAILS_BY = ["race"]
 
 

@@ -2,7 +2,7 @@
 
 from . import monitor_queue
 
-CAUGHT_BY = ["staging.overtaken-calls"]
+CAUGHT_BY = ["staging.races-lose-nothing"]
 FAILS_BY = ["race"]
 
 

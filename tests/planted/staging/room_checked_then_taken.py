@@ -2,7 +2,7 @@
 
 from . import monitor_queue
 
-CAUGHT_BY = ["staging.racing-puts-respect-bounds", "staging.histories-are-linearizable"]
+CAUGHT_BY = ["staging.races-match-the-model"]
 FAILS_BY = ["race"]
 
 

@@ -4,7 +4,7 @@ import os
 
 from minimal import storage as minimal
 
-CAUGHT_BY = ["storage.one-creator-wins"]
+CAUGHT_BY = ["storage.races-end-as-documented"]
 
 
 class SharedStorage(minimal.SharedStorage):

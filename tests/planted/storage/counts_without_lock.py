@@ -7,7 +7,7 @@ import os
 import tensorbaton as tb
 
 CAPABILITIES = {"storage.auto_remove"}
-CAUGHT_BY = ["storage.attach-races-last-close"]
+CAUGHT_BY = ["storage.racing-threads-lose-nothing", "storage.racing-processes-lose-nothing"]
 FAILS_BY = ["race"]
 
 

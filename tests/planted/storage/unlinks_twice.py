@@ -4,7 +4,7 @@ import os
 
 from minimal import storage as minimal
 
-CAUGHT_BY = ["storage.create-races-last-close"]
+CAUGHT_BY = ["storage.racing-threads-lose-nothing", "storage.racing-processes-lose-nothing"]
 FAILS_BY = ["race"]
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from ... import networks
 from ...contracts.cached_op import CachedOp
+from ...scheduling import Place, Session
+from ...trial.races import new_session
 from .. import Trial, Verdict, Violation, expect_close, shown
 
 Flags = dict[str, bool]
@@ -21,11 +23,11 @@ def flag_settings(trial: Trial) -> list[Flags]:
     return [{}, STATIC_ALLOC, STATIC_SHAPE] if trial.claims("static") else [{}]
 
 
-def raced_rounds(trial: Trial, quick: int, seconds: float) -> Iterator[Flags]:
-    """Share rounds and time among the settings. Each gets at least one round."""
+def raced_rounds(trial: Trial, quick: int) -> Iterator[Flags]:
+    """Share rounds among the settings. Each gets at least one."""
     settings = flag_settings(trial)
     for flags in settings:
-        for _ in trial.rounds(max(quick // len(settings), 1), 5 * quick, seconds / len(settings)):
+        for _ in trial.rounds(max(quick // len(settings), 1), 5 * quick):
             yield flags
 
 
@@ -92,3 +94,23 @@ def call_together(trial: Trial, ops: Sequence[CachedOp], examples: Sequence[Exam
 
     callers = [partial(caller, number) for number in range(len(ops))]
     trial.together(callers, f"{len(ops)} threads to get the right outputs from {calls} calls each")
+
+
+def steps_per_call(session: Session, subject: Subject, flags: Flags | None = None) -> int:
+    """How many places of Python code a call passes, once the op has been used."""
+    call, places = partial(subject.example(0).run, subject.build(flags)), list[Place]()
+    call()
+    session.run(call, hook=places.append)
+    return len(places)
+
+
+def runs_compiled(trial: Trial, subject: Subject) -> bool:
+    """Whether the subject's many layers run in compiled code.
+
+    That cannot be steered and only time finds its races, so checks give it many more rounds.
+    """
+    with new_session(trial) as session:
+        steps, least = (
+            steps_per_call(session, each) for each in (subject, Subject(trial, "tiny-convolution"))
+        )
+    return steps - least < len(subject.checkpoint.network.layers)

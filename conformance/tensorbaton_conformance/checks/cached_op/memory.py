@@ -15,8 +15,7 @@ from ._subject import Flags, Subject, flag_settings, under
 
 _MIB = 1 << 20
 _QUIET_GROWTH = 4 * _MIB
-_MOST_GROWTH = 1024 * _MIB
-_BATCHES = 10
+_MOST_GROWTH = 2048 * _MIB
 
 
 def _resident_bytes() -> int:
@@ -24,11 +23,13 @@ def _resident_bytes() -> int:
     return int(psutil.Process().memory_info().rss)
 
 
-def _expect_to_level_off(step: Callable[[], object], batch: int, what: str) -> None:
+def _expect_to_level_off(
+    trial: Trial, step: Callable[[], object], batch: int, what: str, most: int = 10
+) -> None:
     """A cache may take its time to fill, so one batch of steps that adds next to nothing is enough."""
     sizes: list[int] = []
-    while len(sizes) <= _BATCHES and (not sizes or sizes[-1] - sizes[0] < _MOST_GROWTH):
-        for _ in range(batch):
+    while len(sizes) <= most and (not sizes or sizes[-1] - sizes[0] < _MOST_GROWTH):
+        for _ in trial.rounds(batch, batch):
             step()
         sizes.append(_resident_bytes())
         if len(sizes) > 1 and sizes[-1] - sizes[-2] < _QUIET_GROWTH:
@@ -44,14 +45,14 @@ def _keeping_settings(trial: Trial) -> list[Flags]:
 
 @check("cached_op.memory-is-bounded-over-sizes", "safety", deadline=240)
 def memory_is_bounded_over_sizes(trial: Trial) -> None:
-    """Memory levels off however many different image sizes an op sees."""
+    """Memory levels off however many different image sizes an op sees. A cache may hold 12,000, or 2 GiB."""
     subject = Subject(trial, "tiny-convolution")
-    sizes = trial.rng.permutation(list(itertools.product(range(32, 80), repeat=2)))
+    sizes = trial.rng.permutation(list(itertools.product(range(16, 128), repeat=2)))
     for flags in _keeping_settings(trial):
         op = subject.build(flags)
         calls = (op(data=np.ones((1, 4, *size), np.float32)) for size in sizes)
         with under(flags):
-            _expect_to_level_off(calls.__next__, 200, "ever new image sizes")
+            _expect_to_level_off(trial, calls.__next__, 200, "ever new image sizes", most=60)
 
 
 @check("cached_op.memory-is-bounded-over-threads", "safety", deadline=240)
@@ -62,7 +63,7 @@ def memory_is_bounded_over_threads(trial: Trial) -> None:
     for flags in _keeping_settings(trial):
         step = partial(_call_on_a_new_thread, trial, subject.build(flags), image)
         with under(flags):
-            _expect_to_level_off(step, 50, "calls from ever new threads")
+            _expect_to_level_off(trial, step, 50, "calls from ever new threads")
 
 
 def _call_on_a_new_thread(trial: Trial, op: CachedOp, image: Array) -> None:
@@ -80,7 +81,7 @@ def dropped_ops_are_freed(trial: Trial) -> None:
 
     for flags in _keeping_settings(trial):
         with under(flags):
-            _expect_to_level_off(partial(use_once, flags), 30, "ops that are used once")
+            _expect_to_level_off(trial, partial(use_once, flags), 30, "ops that are used once")
 
 
 @check("cached_op.clones-share-parameters", "behaviour", needs=["clone"], deadline=120)

@@ -1,10 +1,14 @@
 """The flags `static_alloc` and `static_shape`."""
 
+import itertools
 from functools import partial
+from typing import Any
 
-from ...trial.preemption import Action, Point, points_of, stopped_at
-from .. import Trial, check
-from ._subject import STATIC_ALLOC, STATIC_SHAPE, Flags, Subject, under
+from ... import scheduling
+from ...scheduling import Session
+from ...trial.races import new_session
+from .. import Call, Trial, check, expect
+from ._subject import STATIC_ALLOC, STATIC_SHAPE, Flags, Subject, steps_per_call, under
 
 
 @check("cached_op.flags-change-no-result", "behaviour", needs=["static"], basic=True)
@@ -29,26 +33,32 @@ def flags_do_not_serialise(trial: Trial) -> None:
     subject = Subject(trial, "resnet-small")
     stopped, passing = subject.examples(2)
 
-    def prepare(flags: Flags) -> tuple[Action, Action, list[Point]]:
-        op = subject.build(flags)
+    def overtakings(session: Session, flags: Flags) -> int:
+        """At how many of five places in one call another can be made whole."""
+        op, steps = subject.build(flags), steps_per_call(session, subject, flags)
         stopped.run(op)
-        points = points_of(trial, partial(stopped.run, op))
-        middle = [points[len(points) * tenths // 10] for tenths in (3, 4, 6, 7, 5)] if points else []
-        return partial(stopped.run, op), partial(passing.run, op), middle
+        return sum(overtakes(session, op, steps * tenths // 10) for tenths in range(3, 8))
 
-    def overtakes(first: Action, second: Action, point: Point) -> bool:
-        with stopped_at(trial, point, first):
-            call = trial.start("the second call", second)
-            finished = call.settle()
-        call.result("the second call to return")
-        return finished
+    def overtakes(session: Session, op: Any, step: int) -> bool:
+        places, passed = itertools.count(), list[bool]()
 
-    first, second, points = prepare({})
-    if sum(overtakes(first, second, point) for point in points) < 4:
-        return  # it takes one call at a time with or without the flags, or has no line to stop at
-    for flags in (STATIC_ALLOC, STATIC_SHAPE):
-        first, second, points = prepare(flags)
-        # Any one point may lie under a lock that is rightly held for a moment.
-        if points and not any(overtakes(first, second, point) for point in points):
-            with under(flags), stopped_at(trial, points[-1], first):
-                trial.start("the second call", second).result("a call to finish while another is half done")
+        def hook(place: object) -> None:
+            if next(places) == step:
+                # A hook may not wait for a steered thread, so this one runs on its own.
+                with scheduling.aside():
+                    second.append(trial.start("the second call", passing.run, op))
+                    passed.append(second[0].settle())
+
+        second: list[Call[Any]] = []
+        session.run(partial(stopped.run, op), hook=hook)
+        for call in second:
+            call.result("the second call to return")
+        return any(passed)
+
+    with new_session(trial) as session:
+        if overtakings(session, {}) < 4:
+            return  # it takes one call at a time with or without the flags, or has no line to stop at
+        for flags in (STATIC_ALLOC, STATIC_SHAPE):
+            # Any one place may lie under a lock that is rightly held for a moment.
+            with under(flags):
+                expect(overtakings(session, flags), "a call to finish while another is half done", "none did")

@@ -2,14 +2,12 @@
 
 import gc
 from concurrent.futures import Future
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...contracts.cached_op import Submitting
 from .. import Trial, check, expect, expect_raises, shown
-from ._subject import Subject, flag_settings, raced_rounds, under
+from ._subject import Subject, flag_settings, under
 
 
 def _outputs(trial: Trial, future: Future[Any]) -> Any:
@@ -41,27 +39,6 @@ def submit_copies_its_input(trial: Trial) -> None:
                 buffer.fill(np.nan)
             for example, future in zip(examples, futures, strict=True):
                 example.verify(_outputs(trial, future), "whose buffer was overwritten after submit")
-
-
-@check("cached_op.racing-submits", "safety", needs=["submit"], deadline=120)
-def racing_submits(trial: Trial) -> None:
-    """When threads submit and call at once, every future gets the outputs for its own input."""
-    subject = Subject(trial, "branches")
-    examples = subject.examples(24)
-
-    def caller(op: Submitting, number: int) -> None:
-        direct, *queued = examples[4 * number : 4 * number + 4]
-        futures = [op.submit(data=example.image.copy()) for example in queued]
-        direct.run(op)
-        for example, future in zip(queued, futures, strict=True):
-            example.verify(future.result(), "from a future")
-
-    for flags in raced_rounds(trial, 12, seconds=0.9):
-        with under(flags), trial.jitter(chance=0.1):
-            op = subject.build(flags)
-            trial.together(
-                [partial(caller, op, number) for number in range(6)], "every future to get its outputs"
-            )
 
 
 @check("cached_op.failed-submit-stays-apart", "safety", needs=["submit"])

@@ -65,19 +65,19 @@ class Job:
 
 
 class Rig:
-    def __init__(self, trial: Trial, engine: Engine | None = None, letters: str = "abcd") -> None:
+    def __init__(self, trial: Trial, letters: str = "abcd") -> None:
         self.trial = trial
-        self.engine = new_engine(trial) if engine is None else engine
+        self.engine = new_engine(trial)
         self.variables = {letter: self.engine.variable() for letter in letters}
         self._jobs = 0
 
     def submit(self, function: Callable[[], object], access: Access) -> None:
         """Push on the calling thread."""
-        self.engine.push(
-            function,
-            reads=[self.variables[letter] for letter in access.reads],
-            writes=[self.variables[letter] for letter in access.writes],
+        reads, writes = (
+            [self.variables[letter] for letter in each] for each in (access.reads, access.writes)
         )
+        self.engine.push(function, reads=reads, writes=writes)
+        del reads[:], writes[:]  # the lists stay the caller's
 
     def push(self, reads: str = "", writes: str = "", *, held: bool = False, fails: bool = False) -> Job:
         self._jobs += 1

@@ -4,20 +4,14 @@ An operation that starts too early is then caught every time, not only when it l
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
-import numpy as np
-
-from ...contracts.engine import Engine
 from ...models.engine import Access
 from ...workers.stacks import thread_stacks
-from .. import Call, Deadline, Hang, Trial, Violation
-from .._overtaking import settle
+from .. import Call, Hang, Trial, Violation, settle
 from ._rig import Rig
-
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -130,34 +124,10 @@ class _Play:
         self._changed.notify_all()
 
 
-def play(trial: Trial, steps: Sequence[Step], engine: Engine | None = None) -> Violation | None:
-    """Take the steps, call `wait_all`, and then keep finishing the newest running operation."""
-    performance = _Play(Rig(trial, engine))
-    performance.run(steps)
-    return performance.fault
-
-
 def expect_in_order(trial: Trial, *scripts: Sequence[Step]) -> None:
+    """Take each script's steps, call `wait_all`, and then keep finishing the newest running operation."""
     for steps in scripts:
-        if fault := play(trial, steps):
-            raise fault
-
-
-def random_access(rng: np.random.Generator, letters: str) -> Access:
-    reads, writes = (rng.choice(list(letters), rng.choice([0, 1, 1, 2]), replace=False) for _ in range(2))
-    return Access("".join(letter for letter in reads if letter not in writes), "".join(writes))
-
-
-def shrunk(steps: list[_T], fault: Violation, attempt: Callable[[list[_T]], Violation | None]) -> Violation:
-    """The fault of a program from which no step can be dropped, or of the shortest found in five seconds."""
-    enough, size = Deadline(5), len(steps) // 2
-    while size and not enough.expired():
-        for start in reversed(range(0, len(steps), size)):
-            shorter = steps[:start] + steps[start + size :]
-            if smaller_fault := attempt(shorter):
-                steps, fault = shorter, smaller_fault
-                size = min(size, len(steps) - 1)
-                break
-        else:
-            size //= 2
-    return fault
+        play = _Play(Rig(trial))
+        play.run(steps)
+        if play.fault:
+            raise play.fault

@@ -1,14 +1,11 @@
 """The end of an engine's life."""
 
-import functools
 import time
-from collections.abc import Callable
 
 import psutil
 
 from ...models.engine import Access
-from .. import Link, Trial, check, expect, expect_equal
-from .._overtaking import Scene, overtake_each_other, settle
+from .. import Link, Trial, check, expect, settle
 from ._rig import Rig, expect_fewer
 
 
@@ -42,44 +39,6 @@ def push_after_close(trial: Trial) -> None:
     job = other.push(writes="a")
     other.wait("a").result("another engine to go on working")
     job.expect_done("on another engine")
-
-
-@check("engine.push-racing-close", "safety", needs=["close"])
-def push_racing_close(trial: Trial) -> None:
-    """A push that races with `close` either raises, or has run when `close` returns."""
-
-    def scene(letters: str) -> Scene:
-        rig = Rig(trial)
-        ran: list[str] = []
-
-        def push(letter: str) -> list[str]:
-            try:
-                rig.submit(functools.partial(ran.append, letter), Access(writes=letter))
-            except Exception:
-                return []
-            return [letter]
-
-        def close() -> list[str]:
-            rig.engine.close()
-            return sorted(ran)
-
-        def judge(accepted: list[str], finished: list[str]) -> None:
-            expect_equal(finished, sorted(accepted), "the accepted pushes to have run when close() returned")
-
-        return Scene(lambda: [taken for letter in letters for taken in push(letter)], close, judge)
-
-    expected = "a push and close() both to end"
-    overtake_each_other(trial, functools.partial(scene, "a"), expected)
-    for _ in trial.rounds(20, 1000, seconds=0.3):  # compiled code has no lines to stop at
-        with trial.jitter():
-            pushes, close, judge = scene("abcd" * 4)
-            closer = trial.start("close()", _after, trial.rng.random() * 0.003, close)
-            judge(trial.start("push", pushes).result(expected), closer.result(expected))
-
-
-def _after(delay: float, action: Callable[[], object]) -> object:
-    time.sleep(delay)
-    return action()
 
 
 @check("engine.close-leaves-no-thread", "safety", needs=["close"])

@@ -1,9 +1,10 @@
 """Operations that raise. Any exception counts as a report of the failure."""
 
+import sys
 import traceback
 
-from .. import Call, Trial, Violation, check, expect
-from .._overtaking import settle
+from ...models.engine import Access
+from .. import Call, Trial, Violation, check, expect, settle
 from ._rig import WORKERS, Job, Rig
 
 
@@ -95,6 +96,19 @@ def failure_spares_the_rest(trial: Trial) -> None:
     later = rig.push("b", "c")
     rig.wait("c").result("wait(c) to return after an unrelated failure was reported")
     later.expect_done("after an unrelated failure was reported")
+
+
+@check("engine.exit-in-an-operation", "safety", needs=["errors"])
+def exit_in_an_operation(trial: Trial) -> None:
+    """Operations that call `sys.exit`, which is no `Exception`, leave no wait hanging and the engine at work."""
+    rig = Rig(trial)
+    for _ in range(3 * WORKERS):
+        rig.submit(sys.exit, Access())
+    rig.submit(sys.exit, Access(writes="a"))
+    rig.wait("a").wait("wait(a) to end after its write called sys.exit()")
+    later = rig.push(writes="b")
+    rig.wait("b").wait("wait(b) to end after unrelated operations called sys.exit()")
+    later.expect_done("after unrelated operations called sys.exit()")
 
 
 @check("engine.overwriting-keeps-failure", "safety", needs=["errors"])

@@ -8,8 +8,7 @@ import weakref
 import numpy as np
 
 from ...models.engine import Access
-from .. import Trial, check, expect, expect_equal
-from .._overtaking import settle
+from .. import Trial, check, expect, expect_equal, settle
 from ._rig import Job, Rig, expect_fewer, new_engine
 from ._scripts import NEWEST, OLDEST, Wait, expect_in_order
 

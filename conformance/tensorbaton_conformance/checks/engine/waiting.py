@@ -40,7 +40,8 @@ def timeout_changes_nothing(trial: Trial) -> None:
     for wait in _waits(rig):
         jobs = [rig.push(writes="a", held=True), rig.push(writes="a")]
         for _ in range(2):
-            _expect_timeout(wait(0.01))
+            expected = "a wait with a timeout to raise while the write is unfinished"
+            expect(wait(0.01).wait(expected), expected, "it returned")
         jobs.append(rig.push(writes="a"))
         waiter = wait(3600)
         waiter.expect_waiting(f"{waiter.name} to wait again")

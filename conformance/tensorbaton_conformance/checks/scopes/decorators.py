@@ -99,7 +99,7 @@ def decorates_coroutines(trial: Trial) -> None:
                 await asyncio.sleep(0)
 
         if decorated := _unless_refused(kind.scope(1), body):
-            asyncio.run(side_by_side([decorated(), decorated()]))
+            asyncio.run(side_by_side([decorated() for _ in range(1 + trial.claims("tasks"))]))
 
     _for_each_kind(trial, scenario)
 

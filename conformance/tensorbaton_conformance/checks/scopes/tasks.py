@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Coroutine, Sequence
 from typing import Any
 
-from .. import Trial, Verdict, check
+from .. import NotOffered, Trial, Verdict, check
 from ._kinds import Scopes
 
 
@@ -23,10 +23,45 @@ async def side_by_side(coroutines: Sequence[Coroutine[Any, Any, None]]) -> None:
         raise errors[0]
 
 
+def _hides_a_tasks_scope(scopes: Scopes) -> None:
+    async def child(entered: asyncio.Event, seen: asyncio.Event) -> None:
+        with scopes.scope(1):
+            entered.set()
+            await seen.wait()
+
+    async def creator() -> None:
+        task = asyncio.create_task(child(entered := asyncio.Event(), seen := asyncio.Event()))
+        await entered.wait()
+        try:
+            scopes.expect([], "in a task, while another is inside a scope")
+        finally:
+            seen.set()
+            await task
+
+    asyncio.run(creator())
+
+
+def scopes_of_tasks(trial: Trial) -> Scopes:
+    """Scopes that belong to a thread are a design. Those that are seen to belong to a task are held to that."""
+    scopes = Scopes(trial)
+    if not trial.claims("tasks"):
+        try:
+            trial.start("an event loop", _hides_a_tasks_scope, scopes).result("two tasks to end")
+        except Verdict:
+            raise NotOffered("its scopes belong to the thread, and it does not claim scopes.tasks") from None
+    return scopes
+
+
+@check("scopes.task-scope-is-private", "behaviour", needs=["tasks"])
+def task_scope_is_private(trial: Trial) -> None:
+    """A task does not see the scope that another task is in."""
+    _hides_a_tasks_scope(Scopes(trial))
+
+
 @check("scopes.tasks-do-not-mix", "safety")
 def tasks_do_not_mix(trial: Trial) -> None:
     """Tasks that take turns on one thread each see only their own scopes."""
-    scopes = Scopes(trial)
+    scopes = scopes_of_tasks(trial)
 
     async def run(number: int) -> None:
         with scopes.scope(number):
@@ -46,7 +81,7 @@ def tasks_do_not_mix(trial: Trial) -> None:
 @check("scopes.task-starts-with-creators", "behaviour")
 def task_starts_with_creators(trial: Trial) -> None:
     """A new task starts with the scopes its creator had then, and keeps them when the creator moves on."""
-    scopes = Scopes(trial)
+    scopes = scopes_of_tasks(trial)
 
     async def child() -> None:
         scopes.expect([1, 2], "in a task created inside scopes that its creator has since left")
@@ -66,7 +101,7 @@ def task_starts_with_creators(trial: Trial) -> None:
 @check("scopes.cancelled-task-leaves-nothing", "safety")
 def cancelled_task_leaves_nothing(trial: Trial) -> None:
     """A task's scope is never seen by its creator, neither while the task waits nor after it is cancelled."""
-    scopes = Scopes(trial)
+    scopes = scopes_of_tasks(trial)
 
     async def child() -> None:
         with scopes.scope(2):

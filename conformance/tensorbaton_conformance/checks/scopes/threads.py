@@ -1,10 +1,14 @@
 """Scopes are private to each thread."""
 
 import functools
+import operator
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 
-from .. import Trial, check, expect_equal
+from .. import Race, Threads, Trial, check, expect_equal, search
 from ._kinds import Scopes
 
 
@@ -55,22 +59,67 @@ def die_with_their_thread(trial: Trial) -> None:
             pool.submit(run).result()
 
 
+@dataclass
+class _Nesting(Race):
+    """Each thread has a list of ways to enter a scope, and enters each inside the one before."""
+
+    trial: Trial
+    threads: list[list[str]]
+
+    def story(self) -> str:
+        return "\n".join(
+            f"thread {'ABCD'[at]}: {', then '.join(ways)}" for at, ways in enumerate(self.threads)
+        )
+
+    def play(self) -> None:
+        scopes = Scopes(self.trial)
+        shared = [kind.scope(9) for kind in scopes.kinds]
+        decorated = carried = operator.call
+        for kind in scopes.kinds * self.trial.claims("decorator"):
+            decorated = kind.scope(8)(lambda body, inner=decorated: inner(body))
+        if self.trial.claims("carry"):
+            with scopes.scope(7):
+                carried = self.trial.impl.carry_scopes(operator.call)
+
+        def nest(own: int, ways: list[str], opened: list[int]) -> None:
+            scopes.expect(opened, f"in thread {own}")
+            if not ways:
+                return
+            inner = functools.partial(nest, own, ways[1:])
+            if ways[0] == "a shared decorated function":
+                decorated(lambda: inner([*opened, 8]))
+            elif ways[0] == "a shared carried function":
+                carried(lambda: inner([7]))
+            else:
+                is_shared = ways[0] == "a shared scope"
+                with suppress(KeyError), ExitStack() as stack:
+                    for scope in shared if is_shared else [scopes.scope(own)]:
+                        stack.enter_context(scope)
+                    inner([*opened, 9 if is_shared else own])
+                    if ways[0] == "a scope left by an exception":
+                        raise KeyError
+            scopes.expect(opened, f"after thread {own} left {ways[0]}")
+
+        scripts = [functools.partial(nest, own, ways, []) for own, ways in enumerate(self.threads)]
+        Threads(self.trial, self.expected).run(scripts)
+
+
 @check("scopes.threads-do-not-mix", "safety")
 def threads_do_not_mix(trial: Trial) -> None:
-    """Threads that enter and leave scopes at the same moment never see each other's."""
-    scopes = Scopes(trial)
+    """Wherever threads interrupt each other as they enter and leave scopes, none sees another's."""
+    shared = {"reuse": "a shared scope", "decorator": "a shared decorated function"}
+    shared["carry"] = "a shared carried function"
+    ways = [
+        "a scope",
+        "a scope left by an exception",
+        *(shared[name] for name in shared if trial.claims(name)),
+    ]
 
-    def run(index: int) -> None:
-        for _ in range(4):
-            with scopes.scope(index):
-                with scopes.scope(index + 4):
-                    scopes.expect([index, index + 4], f"in thread {index}'s inner scope")
-                scopes.expect([index], f"in thread {index}'s outer scope")
-            scopes.expect([], f"after thread {index} left its scopes")
+    def draw(rng: random.Random) -> Race:
+        few = rng.choices(ways, k=2)
+        return _Nesting(trial, [rng.choices(few, k=rng.randint(1, 3)) for _ in range(rng.randint(2, 4))])
 
-    for _ in trial.rounds(5, 200, seconds=1):
-        with trial.jitter(longest=0.0003):
-            trial.together([functools.partial(run, index) for index in range(4)], "no thread to be disturbed")
+    search(trial, draw, programs=80, steps=600_000, unsteered=200)
 
 
 @check("scopes.carry", "behaviour", needs=["carry"])

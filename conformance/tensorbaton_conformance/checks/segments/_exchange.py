@@ -1,8 +1,7 @@
 """A segment under test, held against the model round by round."""
 
 import inspect
-import sys
-import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...models.segments import Edges, edges_of, mixing_matrix
-from ...results import Outcome, Status
 from ...trial.peer import Peer
-from .. import Deadline, Trial, Verdict, Violation, expect, expect_equal, shown
+from .. import Deadline, Hang, NotOffered, Trial, Verdict, Violation, expect, expect_equal, shown
 
 # Long arrays repeat with this period, so that every rank can work out the answer cheaply. It is a prime,
 # so a block that is misplaced by any round number of elements still shows.
@@ -129,6 +127,80 @@ class Exchange:
             self.close()
 
 
+class Versions:
+    """Messages from which a result can be taken apart again.
+
+    Each rank fills only its own lane of the array, every `size`-th element, with noise plus a version number.
+    """
+
+    def __init__(self, trial: Trial, peer: Peer, length: int, sync: str, number: int = 1) -> None:
+        self._trial, self._peer = trial, peer
+        self.exchange = Exchange(trial, peer, length * peer.size, number, sync=sync)
+        self.segment = self.exchange.segment
+        self._noise = (
+            np.random.default_rng(trial.seed).integers(1, 1000, (length, peer.size)).astype(np.float32)
+        )
+        self._lane = (np.arange(peer.size) == peer.rank).astype(np.float32)
+        self.stored = 0
+        self.used = dict.fromkeys(set(range(peer.size)) - {peer.rank}, 0)
+        """The last version used, by sender."""
+
+    def store(self) -> None:
+        self.stored += 1
+        self.segment.store(((self._noise + self.stored) * self._lane).reshape(-1))
+
+    def send(self) -> None:
+        self.store()
+        self.segment.push()
+
+    def reduce(self) -> int:
+        """Holds one result to the rules, and gives its count."""
+        count, _, data = unpacked(self.segment.reduce())
+        expect_array(data, self.exchange.size, self.exchange.dtype, f"({self.exchange.label})")
+        lanes = data.reshape(self._noise.shape) * (count + 1)
+        found = {
+            rank: self._version(rank, lanes[:, rank])
+            for rank in range(self._peer.size)
+            if lanes[:, rank].any()
+        }
+        expect_equal(
+            found.pop(self._peer.rank, None),
+            self.stored,
+            "the version of this rank's own store in the result",
+        )
+        expect_equal(count, len(found), "the count, which is the number of senders in the result")
+        for rank, version in found.items():
+            last = self.used[rank]
+            expect(
+                version > last,
+                f"a message of rank {rank} newer than version {last}, which was used",
+                f"version {version}",
+            )
+        self.used.update(found)
+        return int(count)
+
+    def _version(self, rank: int, lane: NDArray[Any]) -> int:
+        versions = lane - self._noise[:, rank]
+        version = np.rint(versions[0])
+        if not (np.abs(versions - version) < 0.1).all():
+            raise Violation(
+                f"one whole version of rank {rank}'s message, divided by count + 1 ({self.exchange.label})",
+                f"its elements point to versions from {versions.min():.1f} to {versions.max():.1f}",
+            )
+        return int(version)
+
+    def reduce_until(self, wanted: dict[int, int]) -> None:
+        """Delivery may take a while."""
+        expected = f"these versions to arrive, by sender: {wanted}"
+        deadline = Deadline(self._trial.patience / 2)
+        with self._peer.expecting(expected):
+            while any(self.used[rank] < version for rank, version in wanted.items()):
+                if deadline.expired():
+                    raise Hang(expected, f"the last to arrive were {self.used}")
+                if not self.reduce():
+                    time.sleep(0.002)
+
+
 def unpacked(result: Any) -> tuple[Any, Any, Any]:
     if not (isinstance(result, tuple | list) and len(result) == 3):  # showing it would wait for a GPU
         raise Violation("reduce to return (count, offset, data)", shown(result))
@@ -141,20 +213,16 @@ def expect_array(data: Any, count: int, dtype: np.dtype[Any], where: str) -> Non
     expect(fits, f"an array of {count} {dtype} {where}", seen)
 
 
-def not_offered(what: str) -> Verdict:
-    return Verdict(Outcome(Status.UNSUPPORTED, seen=f"{what} is not offered"))
-
-
 def require(owner: Any, method: str, keyword: str | None = None) -> None:
     """Ends the check as unsupported unless this part of the interface is there."""
     function = getattr(owner, method, None)
     if function is None:
-        raise not_offered(method)
+        raise NotOffered(f"{method} is not offered")
     if keyword:
         try:
             inspect.signature(function).bind_partial(**{keyword: None})
         except TypeError:
-            raise not_offered(f"{method}({keyword}=)") from None
+            raise NotOffered(f"{method}({keyword}=) is not offered") from None
         except ValueError:  # compiled code has no signature
             pass
 
@@ -168,7 +236,7 @@ def unless_declined(trial: Trial, what: str) -> Iterator[None]:
         # One that validates its arguments is complete enough to be held to all of them.
         if trial.claims("validation") and not isinstance(error, NotImplementedError):
             raise
-        raise not_offered(what) from None
+        raise NotOffered(f"{what} is not offered") from None
 
 
 def abandon(group: Any) -> None:
@@ -186,29 +254,3 @@ def raised(action: Callable[[], object]) -> Exception | None:
     except Exception as error:
         return error
     return None
-
-
-def agreed_rounds(
-    trial: Trial, peer: Peer, quick: int, full: int, seconds: float, batch: int = 4
-) -> Iterator[int]:
-    """The same rounds on all ranks. A quick run stops early on a slow implementation."""
-    enough = Deadline(seconds)
-    for turn in range(full if trial.full else quick):
-        if turn and turn % batch == 0 and not trial.full and any(peer.gather(enough.expired())):
-            return
-        yield turn
-
-
-@contextmanager
-def dawdling(trial: Trial, active: bool) -> Iterator[None]:
-    """This rank pauses between the implementation's lines, while the others run at full speed."""
-    if not active:
-        yield
-        return
-    with trial.jitter(chance=0.5, longest=0.002):
-        previous = sys.gettrace()
-        sys.settrace(threading.gettrace())
-        try:
-            yield
-        finally:
-            sys.settrace(previous)

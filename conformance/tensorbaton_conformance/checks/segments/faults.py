@@ -8,8 +8,7 @@ import numpy as np
 
 from ...trial.peer import Peer
 from .. import Deadline, NotRun, Trial, Violation, check, expect, expect_raises, shown
-from ._exchange import A_WHILE, Exchange, abandon, raised, require
-from .unsynchronised import Versions
+from ._exchange import A_WHILE, Exchange, Versions, abandon, raised, require
 
 # A group has to form within its own timeout, so on a busy machine longer ones are tried. All are shorter
 # than the stillness that counts as a hang.

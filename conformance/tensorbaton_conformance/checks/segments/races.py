@@ -1,12 +1,15 @@
 """Under `notify_ack` each message is used exactly once and whole, however the ranks are scheduled."""
 
 import time
+from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 
 from ...trial.peer import Peer
-from .. import Trial, check
-from ._exchange import A_WHILE, Exchange, agreed_rounds, dawdling
+from .. import Parties, Trial, check, expect_equal, search
+from ._exchange import A_WHILE, Exchange
+from ._programs import draw
 
 
 @check("segments.rounds-in-step", "safety", ranks=(2, 3, 4))
@@ -14,7 +17,7 @@ def rounds_in_step(trial: Trial, peer: Peer) -> None:
     """With no barrier between rounds and pauses at random, each round sees that round's arrays only."""
     rng = np.random.default_rng([trial.seed, peer.rank])
     with Exchange(trial, peer) as exchange:
-        for turn in agreed_rounds(trial, peer, 280 if peer.size == 2 else 40, 3000, seconds=1, batch=20):
+        for turn in trial.rounds(280 if peer.size == 2 else 40, 3000):
             for step in (exchange.store, exchange.push, exchange.receive):
                 if rng.random() < 0.1:
                     time.sleep(rng.random() * 0.003)
@@ -47,32 +50,48 @@ def slow_sender(trial: Trial, peer: Peer) -> None:
             peer.announce(f"reduced {turn}")
 
 
-@check("segments.whole-messages", "safety", ranks=(2, 3))
-def whole_messages(trial: Trial, peer: Peer) -> None:
-    """A message is announced only once it is written, and acknowledged only once it is read."""
-    with Exchange(trial, peer, 1000) as exchange:
-        for stretch in agreed_rounds(trial, peer, 4, 100, seconds=1, batch=2):
-            turns = range(3 * stretch, 3 * stretch + 3)
-            messages, results = [exchange.message(turn) for turn in turns], []
-            # Nothing comes between the calls, so that the others are as quick as can be.
-            with (
-                peer.expecting("rounds to go on while one rank dawdles"),
-                dawdling(trial, peer.rank == stretch % peer.size),
-            ):
-                for message in messages:
-                    exchange.segment.store(message)
-                    exchange.segment.push()
-                    count, offset, data = exchange.segment.reduce()
-                    results.append((count, offset, np.array(data)))
-            for turn, result in zip(turns, results, strict=True):
-                exchange.verify(result, turn)
+def _race(trial: Trial, strict: bool, programs: int) -> None:
+    drawn = partial(draw, trial, Parties(trial, on_processes=True), strict=strict)
+    search(trial, drawn, programs=programs, steps=4_000 * programs, unsteered=0)
+
+
+@check("segments.races-lose-nothing", "safety", needs=["join"])
+def races_lose_nothing(trial: Trial) -> None:
+    """Wherever ranks are held up as they join, make rounds, meet and close, results are right and nobody is stuck.
+
+    Under `peer_loss` a rank may be killed at any step.
+    """
+    _race(trial, strict=False, programs=60)
+
+
+@check("segments.races-match-the-manual", "behaviour", needs=["join"])
+def races_match_the_manual(trial: Trial) -> None:
+    """In such a race `notify` stays in step, a barrier delivers what was pushed, and a rank may leave at once."""
+    _race(trial, strict=True, programs=20)
+
+
+@check("segments.long-use-changes-nothing", "safety", ranks=(2,), deadline=240)
+def long_use_changes_nothing(trial: Trial, peer: Peer) -> None:
+    """Rounds stay in step as their number passes 1,024 and 65,536, whichever rank is the slower one there."""
+    sleep = time.sleep
+    with Exchange(trial, peer, 2) as exchange, patch("time.sleep", lambda seconds: sleep(min(seconds, 1e-5))):
+        segment, wanted = exchange.segment, np.zeros(2, np.float32)
+        for turn in trial.rounds(65_600, 140_000):
+            is_late = (turn + 4) % 1024 < 8 and peer.rank == turn % 2 and (turn < 2000 or turn > 65_000)
+            wanted[:] = turn, -turn
+            sleep(0.01) if is_late else None
+            segment.store(wanted + (1 - 2 * peer.rank))
+            segment.push()
+            sleep(0.01) if is_late else None
+            if (data := segment.reduce()[2]) is None or data[0] != turn or data[1] != -turn:
+                expect_equal(data, wanted, f"the result of round {turn}")
 
 
 @check("segments.long-messages-in-step", "safety", ranks=(3,))
 def long_messages_in_step(trial: Trial, peer: Peer) -> None:
     """Messages that take long to write and read are not torn when all ranks push at once, round after round."""
     with Exchange(trial, peer, 1_500_007) as exchange:
-        for turn in agreed_rounds(trial, peer, 8, 200, seconds=1):
+        for turn in trial.rounds(8, 200):
             exchange.round(turn)
 
 

@@ -3,89 +3,12 @@
 import time
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ...models.segments import edges_from, edges_of
 from ...trial.peer import Peer
-from .. import Deadline, Hang, Trial, Violation, check, expect, expect_equal
-from ._exchange import A_WHILE, Exchange, dawdling, expect_array, unpacked
+from .. import Deadline, Trial, check, expect_equal
+from ._exchange import A_WHILE, Exchange, Versions, unpacked
 
 _NEEDS = ["unsynchronised"]
-
-
-class Versions:
-    """Messages from which a result can be taken apart again.
-
-    Each rank fills only its own lane of the array, every `size`-th element, with noise plus a version number.
-    """
-
-    def __init__(self, trial: Trial, peer: Peer, length: int, sync: str, number: int = 1) -> None:
-        self._trial, self._peer = trial, peer
-        self.exchange = Exchange(trial, peer, length * peer.size, number, sync=sync)
-        self.segment = self.exchange.segment
-        self._noise = (
-            np.random.default_rng(trial.seed).integers(1, 1000, (length, peer.size)).astype(np.float32)
-        )
-        self._lane = (np.arange(peer.size) == peer.rank).astype(np.float32)
-        self.stored = 0
-        self.used = dict.fromkeys(set(range(peer.size)) - {peer.rank}, 0)
-        """The last version used, by sender."""
-
-    def store(self) -> None:
-        self.stored += 1
-        self.segment.store(((self._noise + self.stored) * self._lane).reshape(-1))
-
-    def send(self) -> None:
-        self.store()
-        self.segment.push()
-
-    def reduce(self) -> int:
-        """Holds one result to the rules, and gives its count."""
-        count, _, data = unpacked(self.segment.reduce())
-        expect_array(data, self.exchange.size, self.exchange.dtype, f"({self.exchange.label})")
-        lanes = data.reshape(self._noise.shape) * (count + 1)
-        found = {
-            rank: self._version(rank, lanes[:, rank])
-            for rank in range(self._peer.size)
-            if lanes[:, rank].any()
-        }
-        expect_equal(
-            found.pop(self._peer.rank, None),
-            self.stored,
-            "the version of this rank's own store in the result",
-        )
-        expect_equal(count, len(found), "the count, which is the number of senders in the result")
-        for rank, version in found.items():
-            last = self.used[rank]
-            expect(
-                version > last,
-                f"a message of rank {rank} newer than version {last}, which was used",
-                f"version {version}",
-            )
-        self.used.update(found)
-        return int(count)
-
-    def _version(self, rank: int, lane: NDArray[Any]) -> int:
-        versions = lane - self._noise[:, rank]
-        version = np.rint(versions[0])
-        if not (np.abs(versions - version) < 0.1).all():
-            raise Violation(
-                f"one whole version of rank {rank}'s message, divided by count + 1 ({self.exchange.label})",
-                f"its elements point to versions from {versions.min():.1f} to {versions.max():.1f}",
-            )
-        return int(version)
-
-    def reduce_until(self, wanted: dict[int, int]) -> None:
-        """Delivery may take a while."""
-        expected = f"these versions to arrive, by sender: {wanted}"
-        deadline = Deadline(self._trial.patience / 2)
-        with self._peer.expecting(expected):
-            while any(self.used[rank] < version for rank, version in wanted.items()):
-                if deadline.expired():
-                    raise Hang(expected, f"the last to arrive were {self.used}")
-                if not self.reduce():
-                    time.sleep(0.002)
 
 
 @check("segments.none-never-waits", "behaviour", needs=_NEEDS, basic=True, ranks=(2,))
@@ -175,33 +98,22 @@ def notify_waits_for_all(trial: Trial, peer: Peer) -> None:
 @check("segments.never-torn", "safety", needs=_NEEDS, ranks=(3,))
 def never_torn(trial: Trial, peer: Peer) -> None:
     """A result never mixes two versions of a message, however often the sender replaces it."""
-    cases = [(sync, slow) for sync in ("none", "notify") for slow in ("nobody", "reader", "writer")]
-    for number, (sync, slow) in enumerate(cases):
-        versions = Versions(trial, peer, 150_000 if slow == "nobody" else 500, sync, number)
-        reads = peer.rank == 0
+    for number, sync in enumerate(("none", "notify")):
+        versions = Versions(trial, peer, 150_000, sync, number)
         with versions.exchange, peer.expecting(f"reduces and pushes to go on side by side under {sync}"):
             versions.send()
             peer.meet()
-            with dawdling(trial, slow == ("reader" if reads else "writer")):
-                if reads:
-                    _read_for_a_while(trial, peer, versions)
-                    peer.announce(f"enough {number}")
-                else:
-                    _write_in_bursts(peer, versions, f"enough {number}")
+            if peer.rank == 0:
+                for _ in trial.rounds(12, 600):
+                    versions.reduce_until({1: versions.used[1] + 1})
+                peer.announce(f"enough {number}")
+            else:
+                _write_in_bursts(peer, versions, f"enough {number}")
             peer.meet()
-
-
-def _read_for_a_while(trial: Trial, peer: Peer, versions: Versions) -> None:
-    for _ in range(50 if trial.full else 1):
-        began, results = time.monotonic(), 0
-        with peer.expecting("messages to keep arriving"):
-            while (spent := time.monotonic() - began) < 0.2 or (results < 4 and spent < 2):
-                results += versions.reduce() > 0
 
 
 def _write_in_bursts(peer: Peer, versions: Versions, enough: str) -> None:
     """The pauses let a reader finish that starts again whenever the message changes under it."""
-    began = time.monotonic()
-    while not peer.happens(enough, within=0.2 if 1 < (time.monotonic() - began) % 2 < 1.05 else 0):
+    while not peer.happens(enough, within=0 if versions.stored % 30 != 1 else 0.05):
         for _ in range(3):
             versions.send()

@@ -11,9 +11,13 @@ from .. import Call, Trial, expect, expect_equal, expect_raises
 Entry: TypeAlias = tuple[int, str]
 Indices: TypeAlias = Sequence[int] | None
 
+_LETTER = 16_384  # bytes, under a memory limit
+
 
 def new_map(trial: Trial, dtypes: Sequence[str], capacity: int = 0, **options: Any) -> StagingMap:
-    staging: StagingMap = trial.impl.StagingMap(list(dtypes), capacity=capacity, **options)
+    """A check that counts on the capacity needs that part. To the others it is only a setting."""
+    options |= if_claimed(trial, capacity=capacity)
+    staging: StagingMap = trial.impl.StagingMap(list(dtypes), **options)
     return staging
 
 
@@ -32,27 +36,65 @@ def expect_entries(seen: Iterable[Entry], expected: Iterable[Entry], what: str) 
 
 
 class WordMap:
-    """A map of byte arrays, each written as a word: `put(7, "ab c")` puts components of 2 bytes and 1.
+    """A map of byte arrays, each written as a word: `put(7, "ab c")` puts components of 2 letters and 1.
 
+    A letter is `unit` bytes. A memory limit counts letters, and unless `exact` leaves half a letter for framing.
     Only the arguments that a check gives are passed on, so the core is all that the plain calls need.
     """
 
-    def __init__(self, trial: Trial, components: int = 1, **options: Any) -> None:
+    def __init__(
+        self,
+        trial: Trial,
+        components: int = 1,
+        *,
+        memory_limit: int = 0,
+        unit: int | None = None,
+        exact: bool = False,
+        **options: Any,
+    ) -> None:
         self.trial = trial
         self.components = components
+        self._unit = unit or (_LETTER if memory_limit else 1)
+        if memory_limit:
+            options["memory_limit"] = memory_limit * self._unit + (0 if exact else self._unit // 2)
         self.raw = new_map(trial, ["uint8"] * components, **options)
 
+    def arrays(self, words: str, form: str = "") -> tuple[list[Any], list[Any]]:
+        """The arrays to put, and writable ones on the same memory."""
+        step = 2 if form == "strided" else 1
+        sources = [np.frombuffer(word.encode(), np.uint8).repeat(self._unit * step) for word in words.split()]
+        if not form:
+            return list(sources), sources
+        arrays = [source[::step] for source in sources]
+        if form == "read-only":
+            for array in arrays:
+                array.flags.writeable = False
+        elif form == "of the wrong dtype":
+            arrays[-1] = arrays[-1].view(np.int8)
+        return arrays, sources
+
+    def words(self, arrays: Iterable[Any]) -> str:
+        return " ".join(self._word(np.asarray(array)) for array in arrays)
+
+    def _word(self, array: Any) -> str:
+        """A letter whose bytes differ is a question mark."""
+        if array.size % self._unit:
+            return f"({array.size} bytes)"
+        if self._unit > 1:
+            rows = array.reshape(-1, self._unit)
+            array = np.where(rows.min(1) == rows.max(1), rows[:, 0], ord("?")).astype(array.dtype)
+        return str(array.tobytes().decode("latin-1"))
+
     def put(self, key: int, words: str, indices: Indices = None, timeout: float | None = None) -> None:
-        arrays = [np.array(list(word.encode()), np.uint8) for word in words.split()]
-        self.raw.put(key, arrays, **_given(indices, timeout))
+        self.raw.put(key, self.arrays(words)[0], **_given(indices, timeout))
 
     def get(self, key: int | None = None, indices: Indices = None, timeout: float | None = None) -> Entry:
         options = _given(indices, timeout)
         found, arrays = self.raw.get(**options) if key is None else self.raw.get(key, **options)
-        return int(found), _words(arrays)
+        return int(found), self.words(arrays)
 
     def peek(self, key: int, indices: Indices = None, timeout: float | None = None) -> str:
-        return _words(self.raw.peek(key, **_given(indices, timeout)))
+        return self.words(self.raw.peek(key, **_given(indices, timeout)))
 
     def size(self) -> int:
         return int(self.raw.size())
@@ -105,12 +147,12 @@ class WordMap:
         self.expect_sizes(0, when="after every entry was taken")
 
     def expect_all_memory_free(self, limit: int, when: str) -> None:
-        """An entry of exactly `limit` bytes fits, and then nothing more does."""
+        """An entry of exactly `limit` letters fits, and then nothing more does."""
         small = " ".join("s" * self.components)
         large = "L" * (limit - self.components + 1) + small[1:]
-        self.expect_room(900, large, since=f"all {limit} bytes are free {when}")
+        self.expect_room(900, large, since=f"all {limit} letters are free {when}")
         extra = self.start_put(901, small)
-        extra.expect_waiting(f"{extra.name} to wait, as an entry put {when} takes all {limit} bytes")
+        extra.expect_waiting(f"{extra.name} to wait, as an entry put {when} takes all {limit} letters")
         self.expect_get((900, large))
         extra.result(f"{extra.name} to return once the map is empty")
         self.expect_get((901, small))
@@ -151,7 +193,3 @@ def expect_at_most(count: int, calls: Sequence[Call[Any]], since: str) -> None:
 def _given(indices: Indices, timeout: float | None) -> dict[str, Any]:
     options = {"indices": None if indices is None else list(indices), "timeout": timeout}
     return {name: value for name, value in options.items() if value is not None}
-
-
-def _words(arrays: Iterable[Any]) -> str:
-    return " ".join(np.asarray(array).tobytes().decode("latin-1") for array in arrays)

@@ -24,7 +24,7 @@ def clear_forgets_everything(trial: Trial) -> None:
         staging.expect_all_memory_free(10, "after clear()")
 
 
-@check("staging.waiters-survive-clear", "safety", needs=["clear"])
+@check("staging.waiters-survive-clear", "safety", needs=["capacity", "clear"])
 def waiters_survive_clear(trial: Trial) -> None:
     """A clear lets waiting puts in, and waiting gets go on waiting until a later put."""
     staging = WordMap(trial, capacity=2)

@@ -33,7 +33,7 @@ def close_lets_gets_drain(trial: Trial) -> None:
         staging.expect_refusal("get")
 
 
-@check("staging.close-wakes-every-waiter", "safety", needs=["close"])
+@check("staging.close-wakes-every-waiter", "safety", needs=["capacity", "close"])
 def close_wakes_every_waiter(trial: Trial) -> None:
     """A close makes every waiting call raise, and a put that raises has stored nothing."""
     empty, full = WordMap(trial, capacity=1), WordMap(trial, capacity=1)

@@ -37,7 +37,7 @@ def get_waits_for_put(trial: Trial) -> None:
             expect_equal(get.result("the waiting get to return after a put"), entry, "the get's result")
 
 
-@check("staging.capacity-is-exact", "safety", basic=True)
+@check("staging.capacity-is-exact", "behaviour", needs=["capacity"], basic=True)
 def capacity_is_exact(trial: Trial) -> None:
     """A map takes as many entries as its capacity; one more put waits until a get makes room."""
     for capacity in (2, 1, 5):
@@ -53,12 +53,12 @@ def capacity_is_exact(trial: Trial) -> None:
         staging.expect_drained_as([one for one in entries if one != first], "after the waiting put")
 
 
-@check("staging.no-capacity-is-no-bound", "safety")
+@check("staging.no-capacity-is-no-bound", "safety", needs=["capacity"])
 def no_capacity_is_no_bound(trial: Trial) -> None:
     """With a capacity of 0, puts never wait and nothing is dropped."""
     staging, entries = WordMap(trial), []
     with trial.expecting("every put to return, since a capacity of 0 is no bound"):
-        for key in trial.rounds(2_500, 100_000, seconds=1):
+        for key in trial.rounds(2_500, 100_000):
             entries += numbered([key])
             staging.put(*entries[-1])
     staging.expect_drained_as(entries, f"after {len(entries)} puts")

@@ -22,7 +22,7 @@ def _hand_over_both_ways(staging: WordMap) -> None:
     staging.expect_drained_as(numbered([3]), "at the end")
 
 
-@check("staging.handover-in-either-order", "behaviour", needs=["handover"])
+@check("staging.handover-in-either-order", "behaviour", needs=["capacity", "handover"])
 def handover_in_either_order(trial: Trial) -> None:
     """On a full map, a put and a get of the same key both complete, whichever waited first."""
     staging = WordMap(trial, capacity=1)
@@ -39,7 +39,7 @@ def handover_passes_the_memory_limit(trial: Trial) -> None:
     staging.expect_all_memory_free(3, "after the hand-overs")
 
 
-@check("staging.handover-serves-one-get", "safety", needs=["handover"])
+@check("staging.handover-serves-one-get", "safety", needs=["capacity", "handover"])
 def handover_serves_one_get(trial: Trial) -> None:
     """An entry that is handed over goes to one get, and does not enter the map as well."""
     staging = WordMap(trial, capacity=1)
@@ -53,7 +53,7 @@ def handover_serves_one_get(trial: Trial) -> None:
     staging.expect_drained_as(numbered([9]), "after the hand-overs")
 
 
-@check("staging.handover-is-for-whole-gets", "behaviour", needs=["handover", "keyed", "partial"])
+@check("staging.handover-is-for-whole-gets", "behaviour", needs=["capacity", "handover", "keyed", "partial"])
 def handover_is_for_whole_gets(trial: Trial) -> None:
     """A peek or a get of some components does not let a put past the bounds."""
     staging = WordMap(trial, components=2, capacity=1)
@@ -72,13 +72,12 @@ def reading_in_order_never_deadlocks(trial: Trial) -> None:
     def consume(staging: WordMap) -> list[Entry]:
         return [staging.get(key) for key in range(24)]
 
-    for _ in trial.rounds(4, 200, seconds=0.5):
+    for _ in trial.rounds(4, 200):
         staging, owners = WordMap(trial, capacity=2), trial.rng.integers(4, size=24)
         shares = [numbered(key for key in range(24) if owners[key] == producer) for producer in range(4)]
-        with trial.jitter(chance=0.03):
-            calls: list[partial[Any]] = [
-                partial(consume, staging),
-                *(partial(staging.fill, share) for share in shares),
-            ]
-            taken, *_ = trial.together(calls, "four producers and a consumer to finish at capacity 2")
+        calls: list[partial[Any]] = [
+            partial(consume, staging),
+            *(partial(staging.fill, each) for each in shares),
+        ]
+        taken, *_ = trial.together(calls, "four producers and a consumer to finish at capacity 2")
         expect_equal(taken, numbered(range(24)), "the entries in the order taken")

@@ -58,7 +58,7 @@ def every_kind_of_reader_wakes(trial: Trial) -> None:
         expect_equal(results([get], f"key {entry[0]} was put"), [entry], f"the result of {get.name}")
 
 
-@check("staging.keyed-get-makes-room", "safety", needs=["keyed"])
+@check("staging.keyed-get-makes-room", "safety", needs=["capacity", "keyed"])
 def keyed_get_makes_room(trial: Trial) -> None:
     """A get by key frees a place for a waiting put, and a peek does not."""
     staging = WordMap(trial, capacity=2)
@@ -99,10 +99,10 @@ def duplicate_put_raises(trial: Trial) -> None:
     staging.expect_drained_as([(1, "first")], "after the refused put")
 
 
-@check("staging.waiting-duplicates-lose-nothing", "safety", needs=["keyed"])
+@check("staging.waiting-duplicates-lose-nothing", "safety", needs=["capacity", "keyed"])
 def waiting_duplicates_lose_nothing(trial: Trial) -> None:
     """If two puts of one key both wait for room, each that returns has stored its entry."""
-    for _ in trial.rounds(3, 50, seconds=1):
+    for _ in trial.rounds(3, 50):
         staging = WordMap(trial, capacity=2)
         staging.fill(numbered([1, 2]))
         puts = {words: staging.start_put(7, words) for words in ("left", "right")}

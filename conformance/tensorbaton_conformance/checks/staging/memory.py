@@ -15,7 +15,7 @@ def every_component_is_charged(trial: Trial) -> None:
     for key, words in enumerate(["aaaaaaa b", "a bbbbbbb", "aaaa bbbb"]):
         staging.expect_room(key, words, since="the map is empty")
         put = staging.start_put(10 + key, "cc d")
-        put.expect_waiting(f"a put of 3 bytes to wait, with {words!r} holding 8 bytes of {_LIMIT}")
+        put.expect_waiting(f"a put of 3 letters to wait, with {words!r} holding 8 letters of {_LIMIT}")
         staging.expect_get((key, words))
         results([put], "the map is empty")
         staging.expect_get((10 + key, "cc d"))
@@ -25,16 +25,16 @@ def every_component_is_charged(trial: Trial) -> None:
 @check("staging.memory-is-counted-in-bytes", "behaviour", needs=["memory_limit"])
 def memory_is_counted_in_bytes(trial: Trial) -> None:
     """An array counts as its elements times their size, and an exact fit is admitted."""
-    staging = new_map(trial, ["float64"], memory_limit=96)
-    with trial.expecting("two puts of 48 bytes to return under a limit of 96"):
+    staging = new_map(trial, ["float64"], memory_limit=96 * 1024)
+    with trial.expecting("two puts of 48 KiB to return under a limit of 96 KiB"):
         for key in (1, 2):
-            staging.put(key, [np.zeros((2, 3))])
+            staging.put(key, [np.zeros((2048, 3))])
     put = trial.park("a put of 8 bytes more", staging.put, 3, [np.zeros(1)])
     staging.get()
-    results([put], "a get freed 48 bytes")
+    results([put], "a get freed 48 KiB")
 
 
-@check("staging.both-bounds-hold", "behaviour", needs=["memory_limit"])
+@check("staging.both-bounds-hold", "behaviour", needs=["capacity", "memory_limit"])
 def both_bounds_hold(trial: Trial) -> None:
     """With a capacity and a memory limit, a put waits if either is reached."""
     for held in (["a", "b"], ["a" * _LIMIT]):
@@ -52,8 +52,8 @@ def freed_memory_admits_all_that_fit(trial: Trial) -> None:
     staging.put(0, "a" * _LIMIT)
     puts = [staging.park_put(key, "bbb") for key in (1, 2, 3, 4)]
     staging.get()
-    expect_at_most(3, puts, f"only three entries of 3 bytes fit in {_LIMIT}")
-    with trial.expecting(expected := f"three waiting puts of 3 bytes to return once {_LIMIT} are free"):
+    expect_at_most(3, puts, f"only three entries of 3 letters fit in {_LIMIT}")
+    with trial.expecting(expected := f"three waiting puts of 3 letters to return once {_LIMIT} are free"):
         trial.until(lambda: sum(put.finished for put in puts) >= 3, expected)
     staging.take(4)
     results(puts, "every entry was taken")
@@ -66,7 +66,7 @@ def peek_frees_no_memory(trial: Trial) -> None:
     staging.put(1, "a" * 6)
     staging.peek(1)
     put = staging.start_put(2, "b" * 6)
-    put.expect_waiting(f"a put of 6 bytes to wait after a peek, with 6 of {_LIMIT} still held")
+    put.expect_waiting(f"a put of 6 letters to wait after a peek, with 6 of {_LIMIT} still held")
     staging.peek(1)
     staging.get(1)
     results([put], "the map is empty")
@@ -113,7 +113,7 @@ def parts_count_while_held(trial: Trial) -> None:
     staging.put(1, "b", [1])
     first = staging.park_put(2, "c" * 6, [0])
     staging.get(1, [0])
-    results([first], "a get of one component freed 6 bytes")
+    results([first], "a get of one component freed 6 letters")
     second = staging.park_put(3, "dddd", [0])
     staging.get(1, [1])
     results([second], "the last component of key 1 was taken")

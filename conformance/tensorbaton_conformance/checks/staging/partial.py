@@ -105,7 +105,7 @@ def bad_indices_harm_nothing(trial: Trial) -> None:
         expect_equal(again.value, (2, "c"), "the result of a second keyless get of component 0")
 
 
-@check("staging.completing-put-waits-for-capacity", "behaviour", needs=["keyed", "partial"])
+@check("staging.completing-put-waits-for-capacity", "behaviour", needs=["capacity", "keyed", "partial"])
 def completing_put_waits_for_capacity(trial: Trial) -> None:
     """Incomplete entries take no capacity, and the put that would complete one waits for it."""
     staging = WordMap(trial, components=2, capacity=1)
@@ -119,7 +119,7 @@ def completing_put_waits_for_capacity(trial: Trial) -> None:
     expect_entries([taken, staging.get(2)], [(1, "a b"), (2, "c d")], "the entries taken")
 
 
-@check("staging.last-part-frees-the-place", "behaviour", needs=["keyed", "partial"])
+@check("staging.last-part-frees-the-place", "behaviour", needs=["capacity", "keyed", "partial"])
 def last_part_frees_the_place(trial: Trial) -> None:
     """An entry takes up capacity until its last component leaves."""
     staging = WordMap(trial, components=2, capacity=1)

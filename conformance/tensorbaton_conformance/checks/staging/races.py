@@ -1,152 +1,78 @@
-"""Short contests under jitter. They are short because a later call would cover up a lost wake-up."""
+"""Generated programs, under schedules that the scheduler chooses, against the model."""
 
-import contextlib
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any, TypeAlias
+import random
+from dataclasses import replace
 
-from .. import Trial, check, expect, expect_equal
-from ._maps import Entry, WordMap, expect_at_most, expect_entries, numbered, results
-
-# The calls to make at once, and what judges their results.
-Contest: TypeAlias = tuple[Sequence[Callable[[], Any]], Callable[[list[Any]], None]]
-
-_LANES = 6  # contests run side by side, since they spend their time in pauses
+from .. import Race, Trial, check, search
+from ._playing import StagingRace
+from ._programs import Drawer
 
 
-def jittered_rounds(trial: Trial, quick: int) -> Iterator[int]:
-    """Sets of three rounds, with pauses now rare and now frequent, to suit long implementations and short ones."""
-    for number in trial.rounds(quick, 40 * quick, seconds=quick / 10):
-        for offset, chance in enumerate((0.3, 0.08, 0.5)):
-            with trial.jitter(chance):
-                yield 3 * number + offset
+def _race(trial: Trial, strict: bool, programs: int, steps: int, tasks: bool = False) -> None:
+    def draw(rng: random.Random) -> Race:
+        return StagingRace(trial, Drawer(rng, trial.claims, strict).race(tasks))
+
+    search(trial, draw, programs=programs, steps=steps, unsteered=programs // 2, early_timeouts=True)
 
 
-def _race(trial: Trial, contest: Callable[[], Contest], expected: str, rounds: int = 4) -> None:
-    for _ in jittered_rounds(trial, rounds):
-        lanes = [contest() for _ in range(_LANES)]
-        values = iter(trial.together([call for calls, _ in lanes for call in calls], expected))
-        for calls, judge in lanes:
-            judge([next(values) for _ in calls])
+@check("staging.races-lose-nothing", "safety")
+def races_lose_nothing(trial: Trial) -> None:
+    """Whatever two to four threads call at once, each entry comes out once and whole, and no call waits in vain."""
+    _race(trial, strict=False, programs=300, steps=1_200_000)
 
 
-def _succeeds(call: Callable[..., object], *args: object) -> bool:
-    with contextlib.suppress(Exception):
-        call(*args)
-        return True
-    return False
+@check("staging.races-match-the-model", "behaviour")
+def races_match_the_model(trial: Trial) -> None:
+    """Whatever threads call at once, some serial order gives the same results, bounds, order and errors."""
+    _race(trial, strict=True, programs=300, steps=1_200_000)
 
 
-@check("staging.racing-get-meets-put", "safety")
-def racing_get_meets_put(trial: Trial) -> None:
-    """A get that starts to wait just as a put arrives is still woken."""
-
-    def contest() -> Contest:
-        staging = WordMap(trial, capacity=2)
-        calls: list[Callable[[], Any]] = [staging.get, partial(staging.put, 1, "v1")]
-        return calls, lambda values: expect_equal(values[0], (1, "v1"), "the get's result")
-
-    _race(trial, contest, "a get and a put that start together on an empty map both to return", rounds=8)
+@check("staging.cancelled-calls-lose-nothing", "safety", needs=["async"])
+def cancelled_calls_lose_nothing(trial: Trial) -> None:
+    """A task's put or get that is cancelled, at any await, has stored and taken nothing, and strands no waiter."""
+    _race(trial, strict=False, programs=150, steps=500_000, tasks=True)
 
 
-@check("staging.racing-put-meets-get", "safety")
-def racing_put_meets_get(trial: Trial) -> None:
-    """A put that starts to wait just as a get makes room is still woken."""
+@check("staging.long-use-changes-nothing", "behaviour", deadline=240)
+def long_use_changes_nothing(trial: Trial) -> None:
+    """A map behaves like a new one as the entries that have passed through it reach 256, 1,024 and 65,536."""
 
-    def contest() -> Contest:
-        staging = WordMap(trial, capacity=1)
-        staging.put(1, "v1")
+    def draw(rng: random.Random, marks: tuple[int, ...], schedules: int) -> Race:
+        plan = Drawer(rng, trial.claims, strict=True).race()
+        puts = sum(call.name == "put" for call in plan.program.before)
+        age = rng.choice(marks) - rng.randint(1, puts + 2)
+        return StagingRace(trial, replace(plan, age=age, large=False), schedules)
 
-        def judge(values: list[Any]) -> None:
-            expect_equal(values[1], (1, "v1"), "the get's result")
-            staging.expect_drained_as(numbered([2]), "after the put and the get")
-
-        return [partial(staging.put, 2, "v2"), staging.get], judge
-
-    _race(trial, contest, "a put and a get that start together on a full map both to return", rounds=8)
+    search(trial, lambda rng: draw(rng, (256, 512, 1024), 3), programs=30, steps=10**6, unsteered=10)
+    search(trial, lambda rng: draw(rng, (65_536,), 1), programs=1, steps=10**6, unsteered=0)
 
 
-@check("staging.racing-calls-share-nothing", "safety")
-def racing_calls_share_nothing(trial: Trial) -> None:
-    """Puts and gets that run at once neither lose, double nor mix entries, and leave the size right."""
+def _sequences(trial: Trial, strict: bool) -> None:
+    def draw(rng: random.Random) -> Race:
+        return StagingRace(trial, Drawer(rng, trial.claims, strict).sequence(), schedules=1)
 
-    def contest() -> Contest:
-        staging = WordMap(trial, components=2, capacity=8)
-        entries = [(key, f"a{key} b{key}") for key in range(4)]
-        staging.put(*entries[0])
-
-        def judge(values: list[Any]) -> None:
-            staging.expect_sizes(1, when="after four puts and three gets")
-            expect_entries([*values[:3], staging.get()], entries, "the entries taken")
-
-        return [staging.get] * 3 + [partial(staging.put, *entry) for entry in entries[1:]], judge
-
-    _race(trial, contest, "three gets and three puts to return, with one entry held and room for all")
+    search(trial, draw, programs=150, steps=300_000, unsteered=100)
 
 
-@check("staging.racing-puts-respect-bounds", "safety")
-def racing_puts_respect_bounds(trial: Trial) -> None:
-    """Of several puts that race for the last room in a map, only as many enter as fit."""
-    bounds = [{"capacity": 2}, *([{"memory_limit": 5}] if trial.claims("memory_limit") else [])]
-    entries = numbered(range(5))
-
-    def put_with_the_others(staging: WordMap, entry: Entry, start: threading.Barrier) -> None:
-        start.wait()
-        staging.put(*entry)
-
-    for number in jittered_rounds(trial, 4):
-        bound = bounds[number % len(bounds)]
-        lanes, start = [], threading.Barrier(4 * _LANES)
-        for _ in range(_LANES):
-            staging = WordMap(trial, 1, **bound)
-            staging.put(*entries[0])
-            puts = [trial.start(f"put{one}", put_with_the_others, staging, one, start) for one in entries[1:]]
-            lanes.append((staging, puts))
-        for staging, puts in lanes:
-            expect_at_most(1, puts, f"a map with {bound} has room for one more entry")
-            with trial.expecting("five gets to return, with one entry held and four puts under way"):
-                expect_entries(staging.take(5), entries, "the entries taken")
-            results(puts, "every entry was taken")
+@check("staging.sequences-lose-nothing", "safety")
+def sequences_lose_nothing(trial: Trial) -> None:
+    """In any sequence of valid calls that need not wait, each returns what a plain model does, in any order."""
+    _sequences(trial, strict=False)
 
 
-@check("staging.racing-duplicates-admit-one", "behaviour", needs=["keyed"])
-def racing_duplicates_admit_one(trial: Trial) -> None:
-    """Of several puts of one key that run at once, one succeeds and its entry is the one kept."""
-
-    def contest() -> Contest:
-        staging, rivals = WordMap(trial), ["a", "b", "c"]
-
-        def judge(values: list[Any]) -> None:
-            won = [(1, words) for words, succeeded in zip(rivals, values, strict=True) if succeeded]
-            expect(len(won) == 1, "one of three puts of key 1 to succeed", f"{len(won)} did")
-            staging.expect_drained_as(won, "after the three puts")
-
-        return [partial(_succeeds, staging.put, 1, words) for words in rivals], judge
-
-    _race(trial, contest, "three puts of one key to return or raise", rounds=1)
+@check("staging.sequences-match-the-model", "behaviour", needs=["keyed"])
+def sequences_match_the_model(trial: Trial) -> None:
+    """Any sequence of calls, refused and timed-out ones included, gives the results of a plain model."""
+    _sequences(trial, strict=True)
 
 
-@check("staging.racing-close-loses-nothing", "safety", needs=["close"])
-def racing_close_loses_nothing(trial: Trial) -> None:
-    """When a close races with puts and gets, all of them end, and exactly the puts that returned arrive."""
+@check("staging.exact-fits-are-admitted", "behaviour", needs=["memory_limit"])
+def exact_fits_are_admitted(trial: Trial) -> None:
+    """Entries may take the memory limit to its last byte, whether their puts have had to wait or not."""
 
-    def contest() -> Contest:
-        staging, entries, taken = WordMap(trial, capacity=2), numbered([1, 2, 3]), []
+    def draw(rng: random.Random) -> Race:
+        while not (plan := Drawer(rng, trial.claims, strict=True).race()).model.memory_limit:
+            pass
+        return StagingRace(trial, plan, schedules=2, exact=True)
 
-        def drain() -> None:
-            while _succeeds(lambda: taken.append(staging.get())):
-                pass
-
-        def close_and_drain() -> None:
-            staging.raw.close()
-            drain()
-
-        def judge(values: list[Any]) -> None:
-            stored = [entry for entry, succeeded in zip(entries, values, strict=False) if succeeded]
-            expect_entries(taken, stored, "what gets took until they raised, given the puts that returned")
-
-        puts = [partial(_succeeds, staging.put, *entry) for entry in entries]
-        return [*puts, close_and_drain, *[drain] * int(trial.rng.integers(2))], judge
-
-    _race(trial, contest, "puts, gets and a close that start together all to end")
+    search(trial, draw, programs=100, steps=150_000, unsteered=50)

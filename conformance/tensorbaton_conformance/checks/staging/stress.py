@@ -13,9 +13,9 @@ _THREADS = 8
 
 @check("staging.stress", "safety")
 def stress(trial: Trial) -> None:
-    """Eight producers and eight consumers pass entries (a million in a full run) with none lost or doubled."""
+    """Eight producers and eight consumers pass 70,000 entries, or a million in a full run, and lose or double none."""
     sys.setswitchinterval(1e-4)
-    staging = new_map(trial, ["int64", "int64"], capacity=16)
+    staging = new_map(trial, ["int64", "int64"], capacity=4)
 
     def produce(keys: list[int]) -> list[int]:
         for key in keys:
@@ -31,8 +31,8 @@ def stress(trial: Trial) -> None:
             keys.append(int(key))
         return keys
 
-    each = 1_000 if trial.full else 40
-    for number in trial.rounds(40, 125, seconds=0.7):
+    each = 1_000 if trial.full else 220
+    for number in trial.rounds(40, 125):
         keys = (trial.rng.permutation(_THREADS * each) + number * _THREADS * each).tolist()
         threads = [partial(produce, keys[start::_THREADS]) for start in range(_THREADS)]
         threads += [partial(consume, each)] * _THREADS

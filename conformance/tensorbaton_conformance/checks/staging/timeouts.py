@@ -20,7 +20,7 @@ def _expect_timeout(trial: Trial, name: str, call: Callable[..., object], second
     expect(waited >= 0.8 * seconds, f"{name} to wait for its {seconds} s", f"it gave up after {waited:.3f} s")
 
 
-@check("staging.waits-time-out", "behaviour", needs=["timeout"])
+@check("staging.waits-time-out", "behaviour", needs=["capacity", "timeout"])
 def waits_time_out(trial: Trial) -> None:
     """A call that has waited for its timeout raises TimeoutError; one that need not wait succeeds at 0."""
     staging = WordMap(trial, capacity=1)
@@ -37,7 +37,7 @@ def waits_time_out(trial: Trial) -> None:
     expect_equal(results([get], "a put came in time"), numbered([4]), "its result")
 
 
-@check("staging.timed-out-call-changes-nothing", "safety", needs=["timeout"])
+@check("staging.timed-out-call-changes-nothing", "safety", needs=["capacity", "timeout"])
 def timed_out_call_changes_nothing(trial: Trial) -> None:
     """A get that timed out takes no later entry, and a put that timed out never arrives or keeps room."""
     staging = WordMap(trial, capacity=1, **if_claimed(trial, memory_limit=10))
@@ -72,7 +72,7 @@ def timeout_is_not_restarted(trial: Trial) -> None:
     raise Violation(f"{get.name} to end while other keys come and go", "it was still waiting after 4 s")
 
 
-@check("staging.ctrl-c-consumes-nothing", "behaviour", needs=["timeout"])
+@check("staging.ctrl-c-consumes-nothing", "behaviour", needs=["capacity", "timeout"])
 def ctrl_c_consumes_nothing(trial: Trial) -> None:
     """Ctrl-C ends a waiting get or put, which has then taken or stored nothing."""
     staging = WordMap(trial, capacity=1)

@@ -118,7 +118,7 @@ def _overfill(trial: Trial, staging: StagingMap, values: list[Any], room: int) -
     expect_equal(taken, [(key, [value]) for key, value in enumerate(values)], "the entries taken, by key")
 
 
-@check("staging.capacity", "upstream", upstream="TensorFlow testCapacity")
+@check("staging.capacity", "upstream", needs=["capacity"], upstream="TensorFlow testCapacity")
 def capacity(trial: Trial) -> None:
     """Of five puts into a map of capacity 3, three return, and the others wait for gets."""
     staging = new_map(trial, ["int32"], capacity=3, **if_claimed(trial, shapes=[[]]))

@@ -14,7 +14,7 @@ from ._maps import Entry, WordMap, expect_at_most, expect_entries, numbered, par
 
 
 def _repeats(trial: Trial) -> Iterator[int]:
-    return trial.rounds(4, 100, seconds=1)
+    return trial.rounds(4, 100)
 
 
 def _waiting_gets(staging: WordMap, count: int) -> list[Call[Any]]:
@@ -36,7 +36,7 @@ def one_put_releases_one_get(trial: Trial) -> None:
     expect_entries(results(gets, "there was a put for each get"), entries, "what the gets returned")
 
 
-@check("staging.one-get-admits-one-put", "safety")
+@check("staging.one-get-admits-one-put", "safety", needs=["capacity"])
 def one_get_admits_one_put(trial: Trial) -> None:
     """Of several waiting puts, each get lets one in; the others go on waiting."""
     staging, entries = WordMap(trial, capacity=1), numbered(range(4))
@@ -50,7 +50,7 @@ def one_get_admits_one_put(trial: Trial) -> None:
     staging.expect_drained_as([entry for entry in entries if entry not in taken], "after three gets")
 
 
-@check("staging.bursts-wake-every-waiter", "safety")
+@check("staging.bursts-wake-every-waiter", "safety", needs=["capacity"])
 def bursts_wake_every_waiter(trial: Trial) -> None:
     """Several puts in a row release as many waiting gets, and several gets as many waiting puts."""
     first, held, second = numbered(range(3)), numbered(range(5)), numbered(range(5, 8))
@@ -66,7 +66,7 @@ def bursts_wake_every_waiter(trial: Trial) -> None:
         expect_entries(taken + staging.take(5), held + second, "the entries taken")
 
 
-@check("staging.wake-ups-reach-the-right-side", "safety")
+@check("staging.wake-ups-reach-the-right-side", "safety", needs=["capacity"])
 def wake_ups_reach_the_right_side(trial: Trial) -> None:
     """When puts and gets wait at the same time, a wake-up meant for one kind is not spent on the other."""
     entries = numbered(range(4))
@@ -83,7 +83,7 @@ def wake_ups_reach_the_right_side(trial: Trial) -> None:
         results(puts, "four gets followed")
 
 
-@check("staging.overtaken-waiter-waits-again", "safety")
+@check("staging.overtaken-waiter-waits-again", "safety", needs=["capacity"])
 def overtaken_waiter_waits_again(trial: Trial) -> None:
     """A woken call that finds its entry, or its place, taken by a newcomer goes back to waiting."""
     for _ in _repeats(trial):
@@ -120,7 +120,7 @@ def _overtake_put(trial: Trial) -> None:
     expect_entries(taken + rest, numbered([1, 2, 3]), "the entries taken")
 
 
-@check("staging.waits-have-no-limit", "safety")
+@check("staging.waits-have-no-limit", "safety", needs=["capacity"])
 def waits_have_no_limit(trial: Trial) -> None:
     """Calls without a timeout wait for as long as it takes, however many they are, and hold up no others."""
     empty, full, entries = WordMap(trial, capacity=1), WordMap(trial, capacity=1), numbered(range(25))

@@ -56,15 +56,15 @@ def _churn(trial: Trial, wanted: int, kills: int) -> None:
     start = partial(trial.process, _churn_until_told, name, name="a churning process")
     workers = [start(slot, holds) for slot in range(_CHURNERS)]
     marks = np.sort(trial.rng.integers(1, wanted, kills))
-    enough = Deadline(None if trial.full else 1)
 
     def run_until(mark: int) -> None:
         before, stalled = 0, Deadline(trial.patience)
-        while (total := int(holds.sum())) < mark and not (total and enough.expired()):
+        while (total := int(holds.sum())) < mark:
             for worker in workers:
                 if worker.connection.poll():
                     worker.result("the churn to go on")
             if total > before:
+                trial.advance()
                 before, stalled = total, Deadline(trial.patience)
             expect(not stalled.expired(), "the name to stay usable", "every attach and create was refused")
             time.sleep(0.001)
@@ -89,7 +89,7 @@ def _churn(trial: Trial, wanted: int, kills: int) -> None:
 @check("storage.churn-never-loses-name", "safety", needs=["auto_remove"])
 def churn_never_loses_name(trial: Trial) -> None:
     """While processes create, attach and close one name, it leads to the memory that each holds, then goes."""
-    _churn(trial, 20_000 if trial.full else 1500, kills=0)
+    _churn(trial, 20_000 if trial.full else 1000, kills=0)
 
 
 @check("storage.churn-survives-kills", "safety", needs=["auto_remove", "sweep"])
@@ -98,4 +98,4 @@ def churn_survives_kills(trial: Trial) -> None:
 
     A full run has 100,000 holds and 200 kills.
     """
-    _churn(trial, *((100_000, 200) if trial.full else (1500, 10)))
+    _churn(trial, *((100_000, 200) if trial.full else (1000, 10)))

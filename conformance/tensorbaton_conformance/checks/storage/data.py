@@ -112,8 +112,7 @@ def unnamed_storages_are_distinct(trial: Trial) -> None:
         wanted = [[number * 10 + index] * 9 for index in range(5)]
         expect_equal(other.receive(), wanted, f"the values in process {number}'s storages")
         other.result()
-    with trial.jitter():
-        made = trial.together([lambda: [create(trial, 9, name=None) for _ in range(4)]] * 4, "all to create")
+    made = trial.together([lambda: [create(trial, 9, name=None) for _ in range(4)]] * 4, "all to create")
     names = [first.name, *(storage.name for storages in made for storage in storages)]
     expect_equal(len(set(names)), len(names), "the number of different names")
 

@@ -1,7 +1,6 @@
 """Taken and missing names, alone and in races."""
 
 import itertools
-import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -79,7 +78,10 @@ def _attach_each_early(trial: Trial, link: Link) -> None:
 
 
 def _races(trial: Trial, values: NDArray[Any], make: Callable[[str], Any]) -> Iterator[set[str]]:
-    """Race `make(name)` against an attacher, which must find `values`. Yields each round's odd errors."""
+    """Race `make(name)` at full speed against an attacher, which must find `values`. Yields each round's odd errors.
+
+    Only another process can get between the steps of compiled code.
+    """
 
     def judged(storage: Any, found: NDArray[Any], odd_errors: set[str]) -> set[str]:
         expect_equal(found, values, "what an attach that raced the create found")
@@ -89,16 +91,7 @@ def _races(trial: Trial, values: NDArray[Any], make: Callable[[str], Any]) -> It
 
     attached = "attach to succeed once create has returned"
     other = trial.process(_attach_each_early)
-    # A creator that pauses lets a thread try between any two of its lines.
-    for _ in trial.rounds(12, 500, seconds=0.5):
-        name, made = trial.unique_name(), threading.Event()
-        early = trial.start("attach", _attach_early, trial, name, made.is_set)
-        with trial.jitter(chance=0.5):
-            storage = trial.start("create", make, name).result("create to succeed while others attach")
-        made.set()
-        yield judged(storage, *early.result(attached))
-    # Only another process can get between the steps of compiled code.
-    for _ in trial.rounds(200, 20_000, seconds=0.3):
+    for _ in trial.rounds(200, 20_000):
         other.send(name := trial.unique_name())
         other.receive()
         storage = make(name)

@@ -1,0 +1,221 @@
+"""Programs for two or three ranks, each a process that the scheduler steers."""
+
+import contextlib
+import inspect
+import os
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import Parties, Race, Trial, Verdict, expect, expect_equal
+from ._exchange import Exchange, Versions, abandon
+
+_CALLS = ("round", "round", "round", "round in place", "round with timeouts", "round as one call")
+
+
+class _Setting(NamedTuple):
+    ranks: int
+    size: int
+    options: dict[str, str]
+    strict: bool
+    steps: tuple[tuple[str, ...], ...]
+    """Each is what every rank does at that point."""
+
+
+def draw(trial: Trial, parties: Parties, rng: random.Random, strict: bool) -> "SegmentsRace":
+    ranks, options = rng.choice((2, 2, 3, 3)), {}
+    if trial.claims("unsynchronised") and rng.random() < (0.8 if strict else 0.35):
+        options["sync"] = rng.choice(("none", "notify")) if strict else "none"
+    kills = trial.claims("peer_loss") and not strict and not options and rng.random() < 0.15
+    if not (options or kills):
+        if trial.claims("topologies") and rng.random() < 0.4:
+            options["topology"] = rng.choice(("ring", "parameter_server"))
+        if trial.claims("reductions") and rng.random() < 0.3:
+            options["reduce"] = rng.choice(("avg_received", "sum_received"))
+
+    def step() -> tuple[str, ...]:
+        if rng.random() < 0.25:
+            return (rng.choice(("barrier", "barrier", "two barriers", "close and add again")),) * ranks
+        if options.get("sync") == "none":
+            return tuple(
+                rng.choice(("push", "push twice", "push twice", "reduce", "reduce")) for _ in range(ranks)
+            )
+        return tuple(rng.choice(_CALLS) for _ in range(ranks))
+
+    steps = tuple(step() for _ in range(rng.randint(2, 5)))
+    setting = _Setting(ranks, rng.choice([6] * 6 + [257] * 5 + [300_007]), options, strict, steps)
+    kill = (rng.randrange(ranks), rng.randint(1, 60)) if kills else None
+    return SegmentsRace(trial, parties, setting, kill)
+
+
+@dataclass
+class SegmentsRace(Race):
+    trial: Trial
+    parties: Parties
+    setting: _Setting
+    kill: tuple[int, int] | None
+
+    on_processes = True
+
+    def smaller(self) -> Iterator[Race]:
+        steps = self.setting.steps
+        for at in reversed(range(len(steps))):
+            yield replace(self, setting=self.setting._replace(steps=steps[:at] + steps[at + 1 :]))
+
+    def story(self) -> str:
+        ranks, size, options, _, steps = self.setting
+        lines = [
+            f"{ranks} ranks join, and add a segment of {size} elements with {options or 'the defaults'}."
+        ]
+        lines += [f"Rank {rank}: {', '.join(step[rank] for step in steps)}" for rank in range(ranks)]
+        if self.kill:
+            lines.append(f"Rank {self.kill[0]} is killed at its step {self.kill[1]}.")
+        return "\n".join(lines)
+
+    def play(self) -> None:
+        parties, name = self.parties, self.trial.unique_name()
+        parties.begin(self.setting.ranks)
+        (board := self.trial.folder / "board").write_bytes(bytes(2 * self.setting.ranks))
+        # Nobody can tell a rank that dies before it has joined from one that is late.
+        stages: list[tuple[str, ...]] = [("join",), ("survive",)] if self.kill else [("join", "follow")]
+        # One that leaves early may look like a fault to the others, though the manual allows it.
+        stages = [(*stages[0], "leave")] if self.setting.strict else [*stages, ("leave",)]
+        for stage in stages:
+            jobs = [
+                partial(_perform, self.setting, name, board, rank, stage)
+                for rank in range(self.setting.ranks)
+            ]
+            parties.run(jobs, self.expected, self.kill if "survive" in stage else None)
+        if not self.kill:
+            parties.end()
+
+
+def _perform(
+    setting: _Setting,
+    name: str,
+    board: Path,
+    rank: int,
+    stage: tuple[str, ...],
+    trial: Trial,
+    kept: list[Any],
+) -> None:
+    for method in stage:
+        if method == "join":
+            kept[:] = [_Rank(trial, setting, name, board, rank)]
+        else:
+            getattr(kept[0], method)()
+
+
+class _Rank:
+    def __init__(self, trial: Trial, setting: _Setting, name: str, board: Path, rank: int) -> None:
+        self._trial, self._setting, self._board, self._rank = trial, setting, board, rank
+        with trial.expecting("the ranks to form a group"):
+            self._group = trial.impl.Group.join(name, rank, setting.ranks)
+        self._peer: Any = SimpleNamespace(
+            rank=rank, size=setting.ranks, group=self._group, expecting=trial.expecting
+        )
+        self._barriers = self._turn = 0
+        self._results: list[tuple[Exchange, Any, int]] = []
+        self._add()
+
+    def _add(self) -> None:
+        setting = self._setting
+        if setting.options.get("sync") == "none":
+            self._versions = Versions(self._trial, self._peer, setting.size // setting.ranks, "none")
+            self._exchange = self._versions.exchange
+            self._versions.store()
+        else:
+            self._exchange = Exchange(self._trial, self._peer, setting.size, **setting.options)  # type: ignore[arg-type]
+        self._post(1, 0)
+
+    def follow(self) -> None:
+        for step in self._setting.steps:
+            call = step[self._rank]
+            if call.startswith("round"):
+                self._round(call)
+            elif call.startswith("push"):
+                for _ in range(1 + (call == "push twice")):
+                    self._versions.send()
+                self._post(1, self._versions.stored)
+            elif call == "reduce":
+                self._versions.reduce()
+            elif call == "close and add again" and hasattr(self._exchange.segment, "close"):
+                self._exchange.close()
+                self._add()
+            elif "barrier" in call and hasattr(self._group, "barrier"):
+                for _ in range(1 + (call == "two barriers")):
+                    self._barrier()
+        for exchange, result, turn in self._results:
+            exchange.verify(result, turn)  # again, since it is the caller's to keep
+        self._exchange.close()
+
+    def survive(self) -> None:
+        """A rank is killed meanwhile. Any error will do, but no wrong result and no hang."""
+        try:
+            self.follow()
+        except Verdict:
+            raise
+        except Exception:
+            abandon(self._group)
+        self._group = None
+
+    def leave(self) -> None:
+        if hasattr(self._group, "close"):
+            with self._trial.expecting("the group to close"):
+                self._group.close()
+
+    def _round(self, call: str) -> None:
+        exchange, segment, turn = self._exchange, self._exchange.segment, self._turn
+        self._turn += 1
+        message = exchange.message(turn)
+        if call == "round as one call" and self._trial.claims("exchange"):
+            result = segment.exchange(message, out=message)
+        else:
+            tries = 2 * (call == "round with timeouts" and self._trial.claims("timeout"))
+            if call == "round in place" and self._trial.claims("validation") and hasattr(segment, "storing"):
+                with segment.storing() as buffer:
+                    buffer[...] = message
+            else:
+                _impatiently(segment.store, tries, message)
+                message.fill(np.nan)
+            segment.push()
+            result = _impatiently(segment.reduce, tries)
+        exchange.verify(result, turn)
+        self._results.append((exchange, result, turn))
+
+    def _barrier(self) -> None:
+        self._barriers += 1
+        self._post(0, self._barriers)
+        with self._trial.expecting("a barrier to return"):
+            self._group.barrier()
+        board = self._board.read_bytes()
+        late = [rank for rank, count in enumerate(board[::2]) if count < self._barriers]
+        expect(not late, "a barrier to wait for every rank", f"rank {self._rank} passed it without {late}")
+        if self._setting.strict and self._setting.options.get("sync") == "none":
+            self._group.barrier()  # so that all have read the board before anyone pushes again
+            self._versions.reduce()
+            for rank, version in self._versions.used.items():
+                expect_equal(
+                    min(version, board[2 * rank + 1]), board[2 * rank + 1], "the last push before a barrier"
+                )
+
+    def _post(self, place: int, value: int) -> None:
+        """Each rank has two bytes on the board: how many barriers it has come to, and the last version pushed."""
+        with self._board.open("r+b", buffering=0) as file:
+            os.pwrite(file.fileno(), bytes([value]), 2 * self._rank + place)
+
+
+def _impatiently(method: Any, tries: int, *arguments: Any) -> Any:
+    """A call that times out consumes nothing, so it can be repeated."""
+    with contextlib.suppress(ValueError):  # compiled code has no signature
+        tries *= "timeout" in inspect.signature(method).parameters if tries else 0
+    for _ in range(tries):
+        with contextlib.suppress(Exception):  # its class is for another check
+            return method(*arguments, timeout=0)
+    return method(*arguments)

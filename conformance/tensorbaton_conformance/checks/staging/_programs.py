@@ -1,0 +1,197 @@
+"""Draws programs for a staging map. Each uses a few of the claimed features, so that its calls meet."""
+
+import itertools
+import random
+import string
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...histories import Program, Raised
+from ...models.staging import Call, StagingModel, State
+
+_FEATURES = {
+    "keyed": 0.5,
+    "timeout": 0.5,
+    "clear": 0.25,
+    "close": 0.25,
+    "partial": 0.25,
+    "ordered": 0.3,
+    "memory_limit": 0.4,
+    "shapes": 0.15,
+    "capacity": 0.8,
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: StagingModel
+    features: frozenset[str]
+    program: Program[Call]
+    large: bool = False
+    age: int = 0
+    """How many entries pass through the map first."""
+    tasks: int = 0
+    """How many of the program's threads are tasks of one event loop instead."""
+
+    def smaller(self) -> Iterator["Plan"]:
+        yield from (replace(self, **{name: 0}) for name in ("age", "large") if getattr(self, name))  # type: ignore[arg-type]
+        for program in self.program.smaller():
+            is_possible = possible(self.model, State(), program.before) == list(program.before)
+            if is_possible and (not self.tasks or len(program.threads) == len(self.program.threads)):
+                yield replace(self, program=program)
+
+
+def _after_serial(model: StagingModel, state: State, call: Call) -> State | None:
+    """None if the call is not for a lone thread to make: it would wait, or the contract leaves its result open."""
+    outcomes = model.outcomes(state, call)
+    if not outcomes:
+        return state if call.timeout == "0" else None
+    if isinstance(outcomes[0][0], Raised) and not state.closed:
+        # A clash on a full map may be seen before the wait or after it.
+        has_room = call.name != "put" or model.outcomes(state, call._replace(key=None))
+        return state if model.strict and has_room else None
+    return outcomes[0][1]
+
+
+def possible(model: StagingModel, state: State, calls: Iterable[Call]) -> list[Call]:
+    """Those that a lone thread can make, one after another."""
+    kept = []
+    for call in calls:
+        if after := _after_serial(model, state, call):
+            state = after
+            kept.append(call)
+    return kept
+
+
+class Drawer:
+    def __init__(self, rng: random.Random, claims: Callable[[str], bool], strict: bool) -> None:
+        self._rng, self._strict = rng, strict
+        features = {name for name, chance in _FEATURES.items() if rng.random() < chance and claims(name)}
+        if claims("memory_limit") and not claims("capacity"):
+            features.add("memory_limit")  # or it would have a bound of its own choosing
+        if {"partial", "keyed"} <= features and rng.random() < 0.5:
+            features = features - {"clear"} | {"partial gets"}
+        self._features = features
+        components = rng.choice((2, 2, 3) if "partial" in features else (1, 1, 2))
+        # Which of two entries that arrived in parts is the older is left open.
+        order: Any = "any" if "partial" in features or not strict else "oldest"
+        self._model = StagingModel(
+            components,
+            rng.choice((1, 1, 2, 2, 3, 4)) * ("capacity" in features),
+            rng.choice((4, 5, 7)) * components * ("memory_limit" in features),
+            "smallest" if "ordered" in features and strict else order,
+            strict,
+            hands_over=strict and claims("handover"),
+        )
+        self._fresh = itertools.chain(rng.sample(range(-2, 8), 10), itertools.count(8))
+        self._letters = itertools.cycle(string.ascii_letters)
+        self._keys: list[int] = []  # that are put
+        self._parts: list[tuple[int, int]] = []  # that are yet to be put
+        self._asked: set[tuple[int, int]] = set()
+        self._may_repeat: list[int] = []
+
+    def sequence(self) -> Plan:
+        return self._plan(Program(self._serial(self._rng.randint(10, 40), all_calls=True), (), ()))
+
+    def race(self, tasks: bool = False) -> Plan:
+        rng = self._rng
+        if tasks:  # an entry that a cancelled get hands back could outlast them
+            self._features -= {"clear", "partial gets", "close"}
+        before = self._serial(rng.choice((0, 0, 1, 2, 4, 6)), all_calls=False)
+        self._may_repeat = list(self._keys)
+        puts = rng.choice((0.3, 0.5, 0.5, 0.7))
+        lengths = [rng.choice((1, 1, 1, 2, 2, 3)) for _ in range(rng.choice((2, 3, 3, 4, 4)))]
+        names = [[self._name(puts) for _ in range(length)] for length in lengths]
+        for name in ("clear", "close", "close"):
+            if name in self._features and (rng.random() < 0.3 or not any(name in each for each in names)):
+                rng.choice(names).insert(rng.randint(0, 1), name)
+        # The puts are drawn first, so that gets can ask for their keys.
+        drawn = iter([self._put() for script in names for name in script if name == "put"])
+        scripts = [[next(drawn) if name == "put" else self._call(name) for name in each] for each in names]
+        count = rng.randint(1, len(scripts)) * tasks
+        scripts[:count] = [list(map(self._cancelled, script)) for script in scripts[:count]]
+        return replace(self._plan(Program(before, tuple(map(tuple, scripts)), ())), tasks=count)
+
+    def _plan(self, program: Program[Call]) -> Plan:
+        return Plan(self._model, frozenset(self._features), program, large=self._rng.random() < 0.06)
+
+    def _serial(self, length: int, all_calls: bool) -> tuple[Call, ...]:
+        rng, state, calls = self._rng, State(), list[Call]()
+        for _ in range(length):
+            name = self._name(0.5 if all_calls else 0.8)
+            if all_calls and rng.random() < 0.3:
+                rare = [name for name in ("clear", "close") if name in self._features and rng.random() < 0.2]
+                name = rng.choice(rare or ["size", *["incomplete_size"] * ("partial" in self._features)])
+            self._may_repeat = list(self._keys)
+            call = self._put() if name == "put" else self._call(name)
+            # After a keyless get that may take any entry, it is not known which keys are left.
+            is_open = self._model.order == "any" and len(state.complete) > 1
+            if not (call.name == "get" and call.key is None and is_open) and (
+                after := _after_serial(self._model, state, call)
+            ):
+                state = after
+                calls.append(call)
+        self._keys = [key for key, _ in state.complete + state.incomplete]
+        return tuple(calls)
+
+    def _name(self, puts: float) -> str:
+        rng = self._rng
+        if self._strict and rng.random() < 0.08:
+            return "size"
+        if rng.random() < puts:
+            return "put"
+        peeks = "keyed" in self._features and (self._strict or "partial gets" not in self._features)
+        return "peek" if peeks and rng.random() < 0.25 else "get"
+
+    def _timeout(self) -> Any:
+        return self._rng.choice(("", "", "", "short", "short", "0", "long")) * ("timeout" in self._features)
+
+    def _put(self) -> Call:
+        rng, model, features = self._rng, self._model, self._features
+        indices = None
+        form: Any = rng.choice(("", "", "read-only", "strided"))
+        if self._parts and rng.random() < 0.7:
+            key, position = self._parts.pop(rng.randrange(len(self._parts)))
+            indices = (position,)
+        elif self._strict and "keyed" in features and self._may_repeat and rng.random() < 0.2:
+            key = self._may_repeat.pop(rng.randrange(len(self._may_repeat)))
+        else:
+            self._keys.append(key := next(self._fresh))
+            if "partial" in features and rng.random() < 0.7:
+                first, *others = rng.sample(range(model.components), model.components)
+                self._parts += [(key, position) for position in others]
+                indices = (first,)
+            elif self._strict and not (model.capacity or model.memory_limit):
+                self._may_repeat.append(key)
+        sizes = [rng.choice((1, 1, 2, 3, 4)) for _ in indices or range(model.components)]
+        if self._strict and model.memory_limit and indices is None and rng.random() < 0.07:
+            sizes[-1] = model.memory_limit + 1
+        if self._strict and "shapes" in features and rng.random() < 0.25:
+            form = "of the wrong dtype"
+        words = " ".join(next(self._letters) * size for size in sizes)
+        return Call("put", key, words, indices, self._timeout(), form)
+
+    def _call(self, name: str) -> Call:
+        rng = self._rng
+        if name == "close":
+            return Call(name, words=f"Failure{next(self._letters).upper()}" * (rng.random() < 0.4))
+        if name not in ("get", "peek"):
+            return Call(name)
+        key, indices = None, None
+        in_parts = "partial gets" in self._features
+        if name == "peek" or in_parts or ("keyed" in self._features and rng.random() < 0.7):
+            key = rng.choice(self._keys[-5:]) if self._keys and rng.random() < 0.9 else 50
+        if key is not None and in_parts:
+            position = rng.randrange(self._model.components)
+            if (key, position) in self._asked and not self._strict:
+                return Call("get", next(self._fresh), timeout=self._timeout())
+            self._asked.add((key, position))
+            indices = (position,)
+        return Call(name, key, "", indices, self._timeout())
+
+    def _cancelled(self, call: Call) -> Call:
+        rng = self._rng
+        call = call._replace(name="get") if call.name == "peek" else call
+        cancel = rng.choice((1, 1, 1, 2, 3)), rng.choice((-1, -1, -1, 0, 1, 2, 3))
+        return call._replace(cancel=cancel) if rng.random() < 0.5 else call

@@ -1,0 +1,189 @@
+"""Programs in which up to three parties create, attach, close and sweep one name.
+
+Whoever holds a storage writes a stamp into it. So each party can tell by itself whether the name still leads there.
+"""
+
+import gc
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import scheduling
+from ...histories import Program
+from .. import Parties, Race, Trial, Violation, expect, expect_equal, settle, shown
+from ._steps import attempt, create, expect_gone, sweep_if_claimed
+
+_SLOTS = 32  # for stamps, at the start of the array
+_OPENING = ("create", "create unnamed", "attach")
+
+
+class _Setting(NamedTuple):
+    size: int
+    filled: bool  # made by `from_array`
+    strict: bool
+    name: str = ""
+
+
+@dataclass
+class _Hold:
+    storage: Any
+    array: Any  # kept only once the storage is closed
+    name: str
+    slot: int
+    keeps_name: bool
+
+
+def draw(trial: Trial, parties: Parties, rng: random.Random, strict: bool) -> "StorageRace":
+    verbs = ["create", "create", "attach", "attach", "attach", "close", "close", "close", "drop", "check"]
+    verbs += ["sweep"] * 2 * trial.claims("sweep") + ["close, keeping the array"] * trial.claims(
+        "auto_remove"
+    )
+    verbs = ["create unnamed"] if rng.random() < 0.04 else rng.sample(verbs, rng.randint(4, len(verbs)))
+    count = rng.choice((2, 3, 3))
+    holders = rng.choice((0, 0, 1, 1, 1, 2, count))
+    before = tuple((party, "attach" if party else "create") for party in range(holders))
+    scripts = []
+    for party in range(count):
+        script, held = list[tuple[int, str]](), int(party < holders)
+        for _ in range(rng.choice((1, 1, 2, 2, 3))):
+            possible = [verb for verb in verbs if held or verb in (*_OPENING, "sweep")]
+            verb = (
+                "close" if held and not script and rng.random() < 0.5 else rng.choice(possible or ["attach"])
+            )
+            held += (verb in _OPENING) - verb.startswith(("close", "drop"))
+            script.append((party, verb))
+        scripts.append(tuple(script))
+    filled = trial.claims("from_array") and trial.claims("atomic") and rng.random() < 0.4
+    kills = parties.on_processes and trial.claims("sweep") and not strict and rng.random() < 0.25
+    setting = _Setting(rng.choice([100] * 9 + [1000, 1000, 300_000]), filled, strict)
+    kill = (rng.randrange(count), rng.randint(1, 20)) if kills else None
+    return StorageRace(trial, parties, setting, Program(before, tuple(scripts), ()), kill)
+
+
+@dataclass
+class StorageRace(Race):
+    trial: Trial
+    parties: Parties
+    setting: _Setting
+    program: Program[tuple[int, str]]
+    kill: tuple[int, int] | None
+
+    def __post_init__(self) -> None:
+        self.on_processes = self.parties.on_processes
+
+    def smaller(self) -> Iterator[Race]:
+        yield from [replace(self, kill=None)] * bool(self.kill)
+        yield from (replace(self, program=program) for program in self.program.smaller())
+
+    def story(self) -> str:
+        party = "process" if self.on_processes else "thread"
+        lines = [f"One name, for {self.setting.size} elements{' from an array' * self.setting.filled}."]
+        lines += [f"First, {party} {number}: {verb}" for number, verb in self.program.before]
+        lines += [
+            f"At once, {party} {script[0][0]}: {', '.join(verb for _, verb in script)}"
+            for script in self.program.threads
+        ]
+        if self.kill:
+            lines.append(f"Process {self.kill[0]} is killed at its step {self.kill[1]}.")
+        return "\n".join([*lines, "Then each checks what it holds, and then all close."])
+
+    def play(self) -> None:
+        trial, parties = self.trial, self.parties
+        setting = self.setting._replace(name=trial.unique_name())
+        numbers = {party for party, _ in self.program.calls}
+        parties.begin(count := max(numbers, default=0) + 1)
+
+        def run(scripts: dict[int, list[str]], slot: int, kill: tuple[int, int] | None = None) -> list[Any]:
+            jobs = {
+                party: partial(_follow, setting, verbs, slot + 4 * party) for party, verbs in scripts.items()
+            }
+            return parties.run([jobs.get(party) for party in range(count)], self.expected, kill)
+
+        for party, verb in self.program.before:
+            run({party: [verb]}, 0)
+        scripts = {script[0][0]: [verb for _, verb in script] for script in self.program.threads}
+        made = run(scripts, 12, self.kill)
+        verbs = {verb for _, verb in self.program.calls}
+        if setting.strict and "create" in verbs and verbs <= {"create", "attach"} and not self.program.before:
+            expect_equal(sum(filter(None, made)), 1, "the number of creates that succeeded")
+        for verb in ("check", "close all"):
+            run({party: [verb] for party in numbers}, 0)
+        parties.end()
+        if parties.killed:
+            sweep_if_claimed(trial)
+        if trial.claims("auto_remove"):
+            settle()
+            with scheduling.aside():  # what removes it may be another process, which takes real time
+                expect_gone(trial, setting.name, "once all have closed")
+
+
+def _follow(setting: _Setting, verbs: list[str], slot: int, trial: Trial, held: list[_Hold]) -> int:
+    """The number of storages made under the name."""
+    made = 0
+    for offset, verb in enumerate(verbs):
+        scheduling.point()
+        if verb in _OPENING:
+            made += _open(trial, setting, verb, slot + offset, held) and verb == "create"
+        elif verb == "sweep":
+            trial.impl.sweep()
+        elif verb == "check":
+            _check(trial, held)
+        elif verb == "close all":
+            while held:
+                _let_go(held, "close")
+            gc.collect()
+        elif held:
+            _let_go(held, verb)
+    return made
+
+
+def _let_go(held: list[_Hold], verb: str) -> None:
+    hold = held.pop()
+    if verb == "close, keeping the array" and hold.storage is not None:
+        held.append(replace(hold, storage=None, array=hold.storage.array))
+    if verb != "drop" and hold.storage is not None:
+        hold.storage.close()
+
+
+def _open(trial: Trial, setting: _Setting, verb: str, slot: int, held: list[_Hold]) -> bool:
+    values = np.arange(setting.size, dtype="int32") * setting.filled
+    name = None if verb == "create unnamed" else setting.name
+    try:
+        if verb == "attach":
+            storage = trial.impl.SharedStorage.attach(name, "int32")
+        elif setting.filled and name:
+            storage = trial.impl.SharedStorage.from_array(values, name=name)
+        else:
+            storage, values = create(trial, setting.size, "int32", name), values * 0
+    except Exception as error:
+        kind = FileNotFoundError if verb == "attach" else FileExistsError
+        minds = setting.strict and (verb == "create" or trial.claims("atomic"))
+        if name is None or (minds and not isinstance(error, kind)):
+            raise
+        return False
+    found = np.array(storage.array)
+    expect_equal(found.shape, values.shape, f"the shape that {verb} gave")
+    expect_equal(found[_SLOTS:], values[_SLOTS:], f"the values that {verb} found")
+    storage.array[slot] = -1 - slot
+    held.append(_Hold(storage, None, storage.name, slot, verb != "attach" or trial.claims("auto_remove")))
+    return True
+
+
+def _check(trial: Trial, held: list[_Hold]) -> None:
+    for hold in held:
+        stamp = int((hold.array if hold.storage is None else hold.storage.array)[hold.slot])
+        expect_equal(stamp, -1 - hold.slot, "what a holder wrote into the storage")
+        if hold.keeps_name:
+            try:
+                again = trial.impl.SharedStorage.attach(hold.name, "int32")
+            except Exception as error:
+                raise Violation(
+                    "the name to last while it is held", f"attach raised {shown(error)}"
+                ) from None
+            same = again.array.size > hold.slot and again.array[hold.slot] == stamp
+            attempt(again.close)
+            expect(same, "the name to lead to the memory that is held", "it led to another storage")

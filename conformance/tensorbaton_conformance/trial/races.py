@@ -1,0 +1,190 @@
+"""Searches a check's generated programs for a schedule that fails, and reports the smallest one."""
+
+import contextlib
+import itertools
+import pdb
+import random
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from .. import scheduling
+from ..gpu import on_cpu
+from ..loading import load_implementation
+from ..results import Outcome, Status, Verdict
+from ..scheduling import Ending, Result, Run, Schedule, Session, Stopping, Stuck
+from .expecting import broken_by, expecting
+from .trial import Trial
+
+_FULL_RUN_FACTOR = 20
+_EARLY_TIMEOUTS = 120  # seconds. Longer ones stand for no limit
+_UNSEEN_WAITS = 3  # runs with one, before the implementation counts as compiled
+_SCHEDULES_WHEN_SMALLER = 40
+_STEPS_TO_SHRINK = 3_000_000
+
+
+class Race:
+    """A program for several threads or processes. Each `play` makes new objects, and raises if they misbehave."""
+
+    expected = "every call to end"
+    schedules = 8
+    on_processes = False
+
+    def play(self) -> None:
+        raise NotImplementedError
+
+    def smaller(self) -> Iterable["Race"]:
+        return ()
+
+    def story(self) -> str:
+        """The program, and what the latest play of it did."""
+        return ""
+
+
+class _Compiled(Exception):
+    """The implementation waits where the scheduler cannot see it."""
+
+
+def search(
+    trial: Trial,
+    draw: Callable[[random.Random], Race],
+    *,
+    programs: int,
+    steps: int,
+    unsteered: int,
+    early_timeouts: bool = False,
+) -> None:
+    """Try that many programs, or as many as fit in `steps`. For compiled code, play `unsteered` on real threads."""
+    trial.searches += 1
+    factor, name = _FULL_RUN_FACTOR if trial.full else 1, f"{trial.check_id} {trial.searches}"
+
+    def program(number: int) -> Race:
+        return draw(random.Random(f"{trial.seed} {name} {number}"))
+
+    if on_cpu(trial.options.device):
+        with contextlib.suppress(_Compiled), new_session(trial, early_timeouts) as session:
+            _Search(trial, session, name, program).run(programs * factor, steps * factor)
+            trial.steered |= session.files
+            return
+    trial.unsteered = True
+    sys.setswitchinterval(1e-5)
+    for race in map(program, range(unsteered * factor)):
+        with expecting(race.expected):
+            if outcome := _on_real_threads(race):
+                raise Verdict(outcome)
+
+
+def watched_modules(trial: Trial) -> list[str]:
+    module = load_implementation(trial.options.implementation)
+    return [module.__name__, *getattr(module, "WATCH", ())]
+
+
+def new_session(trial: Trial, early_timeouts: bool = False) -> Session:
+    early = _EARLY_TIMEOUTS * early_timeouts
+    return Session(always_watch=watched_modules(trial), early_timeouts=early, awaits_threads=False)
+
+
+def _outcome(race: Race, error: BaseException, *more: str) -> Outcome:
+    outcome = Outcome.of(error, broken_by(error))
+    if isinstance(error, Stuck):
+        outcome = Outcome(Status.TIMEOUT, race.expected, str(error))
+    return replace(outcome, evidence="\n\n".join(filter(None, [race.story(), *more, outcome.evidence])))
+
+
+def _on_real_threads(race: Race) -> Outcome | None:
+    try:
+        race.play()
+    except Exception as error:
+        outcome = _outcome(race, error)
+        quick = outcome.status is Status.FAILED  # each hang would take its time
+        return next(filter(None, map(_on_real_threads, race.smaller() if quick else ())), outcome)
+    return None
+
+
+class _Search:
+    """A program is known by its number, followed by which of the smaller ones was taken at each step."""
+
+    def __init__(self, trial: Trial, session: Session, name: str, program: Callable[[int], Race]) -> None:
+        self._trial, self._session, self._name, self._program = trial, session, name, program
+        self._unseen_waits = self._spent = 0
+        self._story = ""  # of the latest run that failed
+
+    def run(self, programs: int, steps: int) -> None:
+        self._replay()
+        for number in range(programs):
+            race = self._program(number)
+            with expecting(race.expected):
+                if (result := self._explore(race, [number], race.schedules)).witness:
+                    raise self._accusation(*self._shrink(race, [number], result))
+            if self._spent >= steps:
+                return
+
+    def _replay(self) -> None:
+        """If it no longer fails, the search that follows has the last word."""
+        if not self._trial.options.replay:
+            return
+        schedule = Schedule.from_token(self._trial.options.replay)
+        name, _, numbers = schedule.case.rpartition(" ")
+        if name != self._name:
+            return
+        number, *choices = path = list(map(int, numbers.split(".")))
+        race = self._program(number)
+        for choice in choices:
+            race = next(itertools.islice(race.smaller(), choice, None), race)
+        with expecting(race.expected):
+            if (result := scheduling.replay(self._session, race.play, schedule, self._judge(race))).witness:
+                raise self._accusation(race, path, result)
+
+    def _judge(self, race: Race) -> Callable[[Run], None]:
+        def judge(run: Run) -> None:
+            self._spent += run.cost - run.cost_of_waiting
+            away = any(turn.ending is Ending.AWAY for turn in run.turns)
+            if run.failure is not None:
+                self._story = race.story()
+                if away and isinstance(run.failure.error, Stuck):
+                    raise _Compiled
+            elif away or (run.waited and not race.on_processes):
+                self._unseen_waits += 1
+                if self._unseen_waits >= _UNSEEN_WAITS:
+                    raise _Compiled
+
+        return judge
+
+    def _explore(self, race: Race, path: list[int], schedules: int) -> Result:
+        seed = f"{self._trial.seed} {path}"
+        return scheduling.explore(self._session, race.play, schedules, seed, judge=self._judge(race))
+
+    def _shrink(self, race: Race, path: list[int], result: Result) -> tuple[Race, list[int], Result]:
+        story, limit = self._story, self._spent + _STEPS_TO_SHRINK
+        start, schedules = 0, _SCHEDULES_WHEN_SMALLER if race.schedules > 1 else 1
+        while result.witness and not (result.witness.waited or result.remarks):
+            # What could not be left out before is not tried again.
+            for choice, smaller in itertools.islice(enumerate(race.smaller()), start, None):
+                if self._spent > limit:
+                    continue
+                found = self._explore(smaller, [*path, choice], schedules)
+                if found.witness and not found.remarks:
+                    race, path, result, story, start = smaller, [*path, choice], found, self._story, choice
+                    break
+            else:
+                break
+        self._story = story
+        return race, path, result
+
+    def _accusation(self, race: Race, path: list[int], result: Result) -> Verdict:
+        witness = result.witness
+        assert witness is not None and witness.failure is not None  # noqa: PT018
+        story, error = self._story, witness.failure.error
+        outcome = _outcome(
+            Race(), error, story, result.explanation if witness.switches else "", *result.remarks
+        )
+        if isinstance(error, Stuck):
+            outcome = replace(outcome, expected=race.expected)
+        if self._trial.debugging:
+            print(outcome.explained())
+            run = self._session.run(race.play, Stopping(witness.switches), witness.conditions)
+            if run.failure is not None and run.failure.traceback is not None:
+                print("\nThe schedule fails here.")
+                pdb.post_mortem(run.failure.traceback)
+        case = f"{self._name} {'.'.join(map(str, path))}"
+        return Verdict(replace(outcome, replay=replace(witness.schedule, case=case).token))
