@@ -1,8 +1,9 @@
-"""The suite mirrors every upstream test, and each of its safety checks has been seen to fail."""
+"""The suite mirrors every upstream test, and each of its other checks has been seen to fail."""
 
 import importlib.resources
 from collections import Counter
 
+from gpu_safeguards import CAUGHT_BY_CHECKS
 from planted import planted_bugs
 from tensorbaton_conformance.contracts import CONTRACTS
 from tensorbaton_conformance.known_failures import read_known
@@ -25,10 +26,10 @@ def test_each_upstream_test_has_one_check():
     assert systems == {"Torch7": 4, "Caffe2": 5, "TensorFlow": 13, "MXNet": 2, "MALT-2": 1}
 
 
-def test_every_safety_check_fails_on_some_planted_or_real_bug():
+def test_every_safety_and_behaviour_check_fails_on_some_planted_or_real_bug():
     seen_to_fail = {id for ids in planted_bugs().values() for id in ids}
-    seen_to_fail |= {entry.id for entry in known_failures()}
-    assert {check.id for check in CHECKS if check.level == "safety"} - seen_to_fail == set()
+    seen_to_fail |= {entry.id for entry in known_failures()} | {id for *_, id in CAUGHT_BY_CHECKS}
+    assert {check.id for check in CHECKS if check.level != "upstream"} - seen_to_fail == set()
 
 
 def test_shipped_known_failures_name_real_checks():

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from tensorbaton_conformance import histories
-from tensorbaton_conformance.models.engine import Access, PushOrder, Unfinished, with_runs_split
+from tensorbaton_conformance.histories import Operation, Raised
+from tensorbaton_conformance.models.engine import Access, EngineModel
 from tensorbaton_conformance.options import Options
 from tensorbaton_conformance.registry import find_check, load_checks
 from tensorbaton_conformance.suite import Suite
@@ -22,46 +22,61 @@ def test_the_base_of_the_planted_bugs_passes_everything():
     assert [one.detail for one in results if one.status != "passed"] == []
 
 
-def test_a_failing_schedule_is_shrunk():
-    (result,) = run("planted.engine.reads_overtake_writes", [find_check("engine.random-schedules")])
-    assert 3 <= result.detail.count("push(op") <= 4
-
-
-def test_an_illegal_history_is_shrunk_and_shown_by_thread():
-    check = find_check("engine.histories-are-linearizable")
-    (result,) = run("planted.engine.any_variable_is_enough", [check])
+def test_a_failing_program_is_shrunk_and_shown_by_thread():
+    (result,) = run("planted.engine.any_variable_is_enough", [find_check("engine.races-lose-nothing")])
     assert 2 <= result.detail.count("push('op") <= 4
     assert re.search(r"^-+   -+", result.detail, re.MULTILINE)
 
 
-def verdict(*operations):
-    history = tuple(histories.Operation("any", *operation) for operation in operations)
-    return histories.linearizable(with_runs_split(history), PushOrder()).value
+def is_legal(*operations, lasting=True):
+    history = tuple(Operation("any", *operation) for operation in operations)
+    return EngineModel(history, lasting, strict=True).fault() is None
+
+
+WRITE, FAILURE = Access(writes="a"), Raised("KeyError", "x")
 
 
 @pytest.mark.parametrize(
-    ("second_push", "runs", "expected"),
+    ("second_push", "runs", "legal"),
     [
-        ((4, 5), [(6, 7), (8, 9)], "legal"),
-        ((4, 5), [(8, 9), (6, 7)], "illegal"),
-        ((2, 5), [(8, 9), (6, 7)], "legal"),  # the pushes overlap, so either may be first
-        ((2, 5), [(6, 8), (7, 9)], "illegal"),  # but the runs may not overlap
+        ((4, 5), [(6, 7), (8, 9)], True),
+        ((4, 5), [(8, 9), (6, 7)], False),
+        ((2, 5), [(8, 9), (6, 7)], True),  # the pushes overlap, so either may be first
+        ((2, 5), [(6, 8), (7, 9)], False),  # but the runs may not overlap
     ],
 )
-def test_the_model_orders_two_writes(second_push, runs, expected):
-    write = Access(writes="a")
-    pushes = [("push", ("x", write), 1, 3, None), ("push", ("y", write), *second_push, None)]
-    assert verdict(*pushes, ("run", ("x",), *runs[0], None), ("run", ("y",), *runs[1], None)) == expected
+def test_the_model_orders_two_writes(second_push, runs, legal):
+    pushes = [("push", ("x", WRITE), 1, 3, None), ("push", ("y", WRITE), *second_push, None)]
+    assert is_legal(*pushes, ("run", ("x",), *runs[0], None), ("run", ("y",), *runs[1], None)) == legal
 
 
 @pytest.mark.parametrize(
-    ("access", "wait", "expected"),
+    ("access", "wait", "legal"),
     [
-        (Access(writes="a"), ("wait", ("a",), 4, 5), "illegal"),
-        (Access(writes="a"), ("wait", ("a",), 2, 5), "legal"),
-        (Access(reads="a"), ("wait", ("a",), 4, 5), "legal"),
-        (Access(reads="a"), ("wait_all", (), 4, 5), "illegal"),
+        (WRITE, ("wait", ("a",), 4, 5), False),
+        (WRITE, ("wait", ("a",), 2, 5), True),
+        (Access(reads="a"), ("wait", ("a",), 4, 5), True),
+        (Access(reads="a"), ("wait_all", (), 4, 5), False),
+        (WRITE, ("close", (), 2, 5), False),
     ],
 )
-def test_the_model_knows_what_a_wait_covers(access, wait, expected):
-    assert verdict(("push", ("x", access), 1, 3, None), (*wait, Unfinished(("x",)))) == expected
+def test_the_model_knows_what_a_wait_covers(access, wait, legal):
+    assert is_legal(("push", ("x", access), 1, 3, None), (*wait, None), ("run", ("x",), 6, 7, None)) == legal
+
+
+@pytest.mark.parametrize(
+    ("later", "lasting", "legal"),
+    [
+        ([("wait", ("a",), 5, 6, FAILURE)], True, True),
+        ([("wait", ("a",), 5, 6, None)], False, False),
+        ([("wait", ("b",), 5, 6, FAILURE)], True, False),
+        ([("wait", ("a",), 5, 6, FAILURE), ("wait", ("a",), 7, 8, None)], False, True),
+        ([("wait", ("a",), 5, 6, FAILURE), ("wait", ("a",), 7, 8, None)], True, False),
+        ([("push", ("y", Access("a")), 5, 6, None)], True, True),
+        ([("push", ("y", Access("a")), 5, 6, None), ("run", ("y",), 7, 8, None)], False, False),
+        ([("push", ("y", Access("b")), 5, 6, None)], True, False),
+    ],
+)
+def test_the_model_follows_a_failure(later, lasting, legal):
+    failed = [("push", ("x", WRITE), 1, 2, None), ("run", ("x",), 3, 4, FAILURE)]
+    assert is_legal(*failed, *later, lasting=lasting) == legal

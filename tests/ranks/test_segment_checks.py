@@ -59,7 +59,7 @@ def test_an_implementation_with_only_join_is_unsupported_over_mpi():
 
 
 def test_the_planted_bugs_start_from_a_correct_base():
-    names = ["slow-reader", "whole-messages", "storing", "late-arrival", "number-reuse", "nothing-left"]
+    names = ["slow-reader", "races-lose-nothing", "storing", "late-arrival", "number-reuse", "nothing-left"]
     assert {result.status for result in results_of("planted.segments.mailboxes", *names)} == {"passed"}
 
 

@@ -1,39 +1,36 @@
-"""The search, the shrinker and the drawing, on histories of the staging model."""
+"""The search and the drawing, on histories of the staging model."""
 
 import itertools
 import random
 
 import pytest
 
-from tensorbaton_conformance.histories import (
-    PENDING,
-    Operation,
-    Raised,
-    Recorder,
-    Verdict,
-    linearizable,
-    render,
-    shrink,
-)
-from tensorbaton_conformance.models.staging import StagingModel, removable
+from tensorbaton_conformance.histories import PENDING, Operation, Raised, Recorder, render, with_waiters_last
+from tensorbaton_conformance.histories.search import Verdict, linearizable
+from tensorbaton_conformance.models.staging import Call, StagingModel
 
 MODEL = StagingModel(capacity=2)
 
 
-def put(thread, key, start, end):
-    return Operation(thread, "put", (key, f"v{key}"), start, end, PENDING if end is None else None)
+def put(thread, key, start, end, words=None):
+    call = Call("put", key, words or f"v{key}")
+    return Operation(thread, "put", (call,), start, end, PENDING if end is None else None)
 
 
 def get(thread, key, start, end, args=()):
-    return Operation(thread, "get", args, start, end, (key, f"v{key}"))
+    return Operation(thread, "get", (Call("get", *args),), start, end, (key, f"v{key}"))
 
 
 def size(thread, result, start, end):
-    return Operation(thread, "size", (), start, end, result)
+    return Operation(thread, "size", (Call("size"),), start, end, result)
 
 
-def is_illegal(history):
-    return linearizable(history, MODEL) is Verdict.ILLEGAL
+def made(call, start, end=None, result=PENDING):
+    return Operation(f"t{start}", call.name, (call,), start, end, result)
+
+
+def is_illegal(history, model=MODEL):
+    return linearizable(history, model) is Verdict.ILLEGAL
 
 
 FULL = (put("a", 1, 1, 2), put("a", 2, 3, 4))
@@ -81,11 +78,11 @@ def legal_history(rng):
     state, operations = MODEL.initial(), []
     for moment in range(12):
         name = rng.choice(["put", "put", "get", "size"])
-        args = (rng.randrange(3), f"v{moment}") if name == "put" else ()
-        if outcomes := MODEL.outcomes(state, name, args):
+        call = Call(name, rng.randrange(3), f"v{moment}") if name == "put" else Call(name)
+        if outcomes := MODEL.outcomes(state, call):
             result, state = rng.choice(outcomes)
             start, end = moment - 2 * rng.random(), moment + 2 * rng.random()
-            operations.append(Operation(f"t{moment}", name, args, start, end, result))
+            operations.append(Operation(f"t{moment}", name, (call,), start, end, result))
     return tuple(sorted(operations, key=lambda operation: operation.start))
 
 
@@ -99,27 +96,39 @@ def test_the_search_agrees_with_trying_every_order():
     assert verdicts == {True, False}
 
 
-def test_nothing_that_shrinking_removes_can_make_a_legal_history_illegal():
-    rng = random.Random(2)
-    for _ in range(200):
-        history = legal_history(rng)
-        while groups := [*removable(history)]:
-            assert not is_illegal(history), render(history)
-            group = rng.choice(groups)
-            history = tuple(operation for operation in history if operation not in group)
+@pytest.mark.parametrize(
+    ("history", "may_wait"),
+    [
+        ((made(Call("get"), 1),), True),
+        ((made(Call("get"), 1), put("a", 1, 2, 3)), False),
+        ((made(Call("get", 2), 1), put("a", 1, 2, 3)), True),
+        ((made(Call("get"), 1), made(Call("close"), 2, 3, None)), False),
+        ((put("a", 1, 1, 2, "aaaaa"), put("b", 2, 3, None, "b")), False),
+        ((put("a", 1, 1, 2, "aaaaa"), put("b", 2, 3, None, "bb")), True),
+        # A small put may queue behind a large one.
+        ((put("a", 1, 1, 2, "aaaaa"), put("b", 2, 3, None, "bb"), put("c", 3, 4, None, "c")), True),
+    ],
+)
+def test_who_may_still_be_waiting(history, may_wait):
+    assert is_illegal(with_waiters_last(history), StagingModel(memory_limit=6)) != may_wait
 
 
-def test_a_doubled_entry_is_shrunk_and_drawn():
-    history = (
-        put("producer", 1, 1, 2),
-        get("left", 1, 3, 4),
-        size("right", 0, 5, 6),
-        put("producer", 2, 7, 8),
-        get("left", 2, 9, 12),
-        get("right", 2, 10, 11),
-        put("producer", 3, 13, 14),
-    )
-    assert render(shrink(history, is_illegal, removable)).splitlines() == [
+@pytest.mark.parametrize(
+    "history",
+    [
+        (*FULL, put("a", 3, 5, 6)),
+        (made(Call("get", timeout="short"), 1, 2, Raised("Empty")),),
+    ],
+)
+def test_bounds_and_the_classes_of_errors_matter_only_to_a_strict_model(history):
+    assert is_illegal(history := with_waiters_last(history))
+    assert not is_illegal(history, StagingModel(capacity=2, strict=False))
+
+
+def test_a_doubled_entry_is_illegal_and_is_drawn():
+    history = (put("producer", 2, 7, 8), get("left", 2, 9, 12), get("right", 2, 10, 11))
+    assert is_illegal(history, StagingModel(strict=False))
+    assert render(history).splitlines() == [
         "left           producer               right",
         "------------   --------------------   ------------------",
         "               put(2, 'v2') -> done",
@@ -131,7 +140,7 @@ def test_a_doubled_entry_is_shrunk_and_drawn():
 
 def test_the_recorder_keeps_errors_and_unfinished_calls():
     recorder = Recorder()
-    assert recorder.call("int", int, "x") == Raised("ValueError")
+    recorder.end(recorder.begin("int", "x"), Raised("ValueError"))
     recorder.begin("get")
     first, second = recorder.history()
     assert first.precedes(second)

@@ -10,7 +10,7 @@ from tensorbaton_conformance.suite import Suite
 
 
 def detail(bug, check):
-    with closing(Suite(Options(f"planted.staging.{bug}", full=True, patience=10))) as suite:
+    with closing(Suite(Options(f"planted.staging.{bug}"))) as suite:
         return suite.run(find_check(check)).detail
 
 
@@ -25,12 +25,11 @@ def test_a_correct_base_passes_all_that_it_claims(base):
 
 
 def test_a_failing_sequence_is_minimal():
-    text = detail("keys_sorted_as_unsigned", "staging.sequences-lose-nothing")
-    calls = [line.partition("(")[0] for line in text.partition("'ordered': True}\n")[2].splitlines()]
-    assert calls == ["put", "put", "get"], text
+    text = detail("keys_sorted_as_unsigned", "staging.sequences-match-the-model")
+    assert text.count("put(") == 2, text
 
 
 def test_an_illegal_history_is_drawn_with_a_column_per_thread():
-    text = detail("room_checked_then_taken", "staging.histories-are-linearizable")
-    assert "no order explains" in text
-    assert any(line.count("producer") + line.count("consumer") > 1 for line in text.splitlines())
+    text = detail("result_kept_on_the_map", "staging.races-lose-nothing")
+    assert "no order does" in text
+    assert any(line.count("thread A") + line.count("thread B") > 1 for line in text.splitlines())

@@ -12,7 +12,7 @@ from .pacing import aside, is_steered, point, settle, unwatched, wait_until
 from .places import Place
 from .runs import Deadlock, Ending, Failure, Livelock, Run, Stalled, Stuck
 from .schedule import Conditions, Schedule
-from .search import Result, explore, replay
+from .search import Result, explore, replay, shorten
 from .session import Session
 from .strategies import Mix, Replay, Strategy
 
@@ -40,6 +40,7 @@ __all__ = [
     "point",
     "replay",
     "settle",
+    "shorten",
     "unwatched",
     "wait_until",
 ]

@@ -21,6 +21,7 @@ _DEFAULT_STEPS = 4_000_000
 _FEWEST_SCHEDULES = 4
 _PATIENT = Conditions(hurry_after=150_000, real_time=True)
 _REPLAY_ATTEMPTS = 3
+_RUNS_TO_SHRINK, _RUNS_TO_SHORTEN = 600, 100
 
 
 @dataclass
@@ -44,17 +45,28 @@ def explore(
     first: Schedule | None = None,
     judge: Judge | None = None,
     confirm: bool = True,
+    shrinks: bool = True,
 ) -> Result:
     """`first` is tried before the others: one that failed last time, say.
 
     `judge` sees each run when it is over, and may set or clear its failure. Without `confirm`, the first failure is
-    returned as it is, neither checked nor shrunk.
+    returned as it is, neither checked nor shrunk. Without `shrinks`, it is checked and left for `shorten`.
     """
     search = _Search(session, function, seed, judge)
+    search.shrinks = shrinks
     if first is not None:
         search.try_remembered(first)
     if search.result.witness is None:
         search.explore(schedules, confirm)
+    return search.finish()
+
+
+def shorten(session: Session, function: Callable[[], object], result: Result, judge: Judge) -> Result:
+    """With a witness of fewer switches, if a short search finds one."""
+    search = _Search(session, function, 0, judge)
+    search.result = result
+    if result.witness is not None and result.witness.switches:
+        search.shrink(result.witness, _RUNS_TO_SHORTEN)
     return search.finish()
 
 
@@ -75,6 +87,7 @@ class _Search:
         self._conditions = Conditions()
         self._passed: Run | None = None  # the latest in the plain order
         self._longest = 0
+        self.shrinks = True
         self.result = Result()
 
     def _run(self, strategy: Strategy, conditions: Conditions) -> Run:
@@ -196,13 +209,16 @@ class _Search:
                 "A schedule that passed before now fails too, so state outlives a run of this test. "
                 "Make that state in the test or in a function-scoped fixture."
             ]
-        elif again.switches:
-            smallest = shrink(lambda strategy: self._run(strategy, run.conditions), again, self._mix)
-            last = self._again(smallest)  # so that what the test printed last belongs to the witness
-            result.witness = last if last.failure is not None else again
+        elif again.switches and self.shrinks:
+            self.shrink(again, _RUNS_TO_SHRINK)
         elif self._passed is not None:
             result.witness = last if (last := self._again(again)).failure is not None else again
         return True
+
+    def shrink(self, run: Run, most_runs: int) -> None:
+        smallest = shrink(lambda strategy: self._run(strategy, run.conditions), run, self._mix, most_runs)
+        last = self._again(smallest)  # so that what the test printed last belongs to the witness
+        self.result.witness = last if last.failure is not None else run
 
     def try_remembered(self, schedule: Schedule) -> None:
         run = self._run(strategy := Replay(schedule.switches), schedule.conditions)

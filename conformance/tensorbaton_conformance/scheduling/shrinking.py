@@ -8,7 +8,6 @@ from .schedule import Switch
 from .strategies import Mix, Replay, Strategy
 
 _BUDGET = 2_000_000  # in steps
-_MOST_RUNS = 600
 _FRESH_TRIES = 150
 
 
@@ -17,22 +16,22 @@ def _size(run: Run) -> tuple[int, int, int]:
 
 
 class _Shrinker:
-    def __init__(self, attempt: Callable[[Strategy], Run], failing: Run) -> None:
+    def __init__(self, attempt: Callable[[Strategy], Run], failing: Run, most_runs: int) -> None:
         assert failing.failure is not None
         self._attempt, self._signature = attempt, failing.failure.signature
-        self._spent = self._runs = 0
+        self._spent, self._runs_left = 0, most_runs
 
     def fails(self, strategy: Strategy) -> Run | None:
         if self.exhausted:
             return None
         run = self._attempt(strategy)
         self._spent += run.cost
-        self._runs += 1
+        self._runs_left -= 1
         return run if run.failure is not None and run.failure.signature == self._signature else None
 
     @property
     def exhausted(self) -> bool:
-        return self._spent > _BUDGET or self._runs > _MOST_RUNS
+        return self._spent > _BUDGET or self._runs_left < 0
 
     def reduce(self, best: Run) -> Run:
         while smaller := next(
@@ -57,8 +56,8 @@ def _variants(switches: list[Switch]) -> Iterator[list[Switch]]:
         yield [*switches[:index], first._replace(to=second.to), *switches[index + 2 :]]
 
 
-def shrink(attempt: Callable[[Strategy], Run], failing: Run, mix: Mix) -> Run:
-    shrinker = _Shrinker(attempt, failing)
+def shrink(attempt: Callable[[Strategy], Run], failing: Run, mix: Mix, most_runs: int) -> Run:
+    shrinker = _Shrinker(attempt, failing, most_runs)
     best = shrinker.reduce(failing)
     # Taking switches away finds a local minimum. A schedule that has fewer from the start may lie elsewhere.
     for _ in range(_FRESH_TRIES):

@@ -18,7 +18,7 @@ from .processes import Link, Process
 from .races import watched_modules
 from .trial import Trial
 
-_BATCH = 250  # no power of two, so that a counter which wraps does so in the middle of one
+_BATCH = 50  # no power of two, so that a counter which wraps does so in the middle of one
 _STEERED_PATIENCE = 5  # seconds in which nothing else could run, so load has no part in them
 
 
@@ -91,7 +91,7 @@ class Threads:
             function()
         else:
             self.start("main", function)
-            self.join()
+            self.wait_until(lambda: "main" not in self.running)
 
 
 Job = Callable[[Trial, list[Any]], Any]

@@ -19,8 +19,8 @@ from .trial import Trial
 _FULL_RUN_FACTOR = 20
 _EARLY_TIMEOUTS = 120  # seconds. Longer ones stand for no limit
 _UNSEEN_WAITS = 3  # runs with one, before the implementation counts as compiled
-_SCHEDULES_WHEN_SMALLER = 40
-_STEPS_TO_SHRINK = 3_000_000
+_SCHEDULES_WHEN_SMALLER = 24
+_STEPS_TO_SHRINK = 400_000
 
 
 class Race:
@@ -41,8 +41,8 @@ class Race:
         return ""
 
 
-class _Compiled(Exception):
-    """The implementation waits where the scheduler cannot see it."""
+class Unsteerable(Exception):
+    """The implementation waits, or has threads, where the scheduler cannot see it."""
 
 
 def search(
@@ -53,22 +53,26 @@ def search(
     steps: int,
     unsteered: int,
     early_timeouts: bool = False,
+    first: Race | None = None,
 ) -> None:
-    """Try that many programs, or as many as fit in `steps`. For compiled code, play `unsteered` on real threads."""
+    """Try that many programs, or as many as fit in `steps`. For compiled code, play `unsteered` on real threads.
+
+    `first` is one in which a thread has to wait, which shows at once whether the scheduler can see that.
+    """
     trial.searches += 1
     factor, name = _FULL_RUN_FACTOR if trial.full else 1, f"{trial.check_id} {trial.searches}"
 
     def program(number: int) -> Race:
-        return draw(random.Random(f"{trial.seed} {name} {number}"))
+        return first if first and not number else draw(random.Random(f"{trial.seed} {name} {number}"))
 
     if on_cpu(trial.options.device):
-        with contextlib.suppress(_Compiled), new_session(trial, early_timeouts) as session:
-            _Search(trial, session, name, program).run(programs * factor, steps * factor)
+        with contextlib.suppress(Unsteerable), new_session(trial, early_timeouts) as session:
+            _Search(trial, session, name, program).run(programs * factor + bool(first), steps * factor)
             trial.steered |= session.files
             return
     trial.unsteered = True
     sys.setswitchinterval(1e-5)
-    for race in map(program, range(unsteered * factor)):
+    for race in map(program, range(1, 1 + unsteered * factor)):
         with expecting(race.expected):
             if outcome := _on_real_threads(race):
                 raise Verdict(outcome)
@@ -137,22 +141,25 @@ class _Search:
 
     def _judge(self, race: Race) -> Callable[[Run], None]:
         def judge(run: Run) -> None:
+            self._trial.advance()
             self._spent += run.cost - run.cost_of_waiting
             away = any(turn.ending is Ending.AWAY for turn in run.turns)
             if run.failure is not None:
                 self._story = race.story()
-                if away and isinstance(run.failure.error, Stuck):
-                    raise _Compiled
+                if isinstance(run.failure.error, (Unsteerable, Stuck) if away else Unsteerable):
+                    raise Unsteerable
             elif away or (run.waited and not race.on_processes):
                 self._unseen_waits += 1
                 if self._unseen_waits >= _UNSEEN_WAITS:
-                    raise _Compiled
+                    raise Unsteerable
 
         return judge
 
     def _explore(self, race: Race, path: list[int], schedules: int) -> Result:
         seed = f"{self._trial.seed} {path}"
-        return scheduling.explore(self._session, race.play, schedules, seed, judge=self._judge(race))
+        return scheduling.explore(
+            self._session, race.play, schedules, seed, judge=self._judge(race), shrinks=False
+        )
 
     def _shrink(self, race: Race, path: list[int], result: Result) -> tuple[Race, list[int], Result]:
         story, limit = self._story, self._spent + _STEPS_TO_SHRINK
@@ -169,6 +176,8 @@ class _Search:
             else:
                 break
         self._story = story
+        if result.witness and not (result.witness.waited or result.remarks):
+            result = scheduling.shorten(self._session, race.play, result, self._judge(race))
         return race, path, result
 
     def _accusation(self, race: Race, path: list[int], result: Result) -> Verdict:

@@ -4,7 +4,7 @@ import threading
 
 from . import sound
 
-CAUGHT_BY = ["cached_op.racing-first-calls"]
+CAUGHT_BY = ["cached_op.racing-calls-are-right"]
 FAILS_BY = ["race"]
 
 

@@ -5,7 +5,6 @@ import threading
 from . import sound
 
 CAUGHT_BY = ["cached_op.flags-do-not-serialise"]
-FAILS_BY = ["hang"]
 CAPABILITIES = {"cached_op.static"}
 
 

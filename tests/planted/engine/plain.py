@@ -30,6 +30,7 @@ class Operation:
 
 class Engine:
     daemon = True
+    caught = BaseException
 
     def __init__(self, workers=4):
         self.changed = threading.Condition()  # guards the fields below, and the variables
@@ -93,7 +94,7 @@ class Engine:
     def run(self, operation):
         try:
             operation.fn()
-        except Exception as error:
+        except self.caught as error:
             self.unreported.append(error)
             return error
         return None
@@ -152,4 +153,4 @@ class Engine:
 
     def report_at_close(self):
         if self.unreported:
-            raise ExceptionGroup("operations failed", self.unreported)
+            raise BaseExceptionGroup("operations failed", self.unreported)

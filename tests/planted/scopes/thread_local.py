@@ -4,7 +4,9 @@ import threading
 
 from . import plain
 
+CAPABILITIES = {"scopes.tasks"}
 CAUGHT_BY = [
+    "scopes.task-scope-is-private",
     "scopes.tasks-do-not-mix",
     "scopes.cancelled-task-leaves-nothing",
     "scopes.task-starts-with-creators",

@@ -2,7 +2,7 @@
 
 from . import wrapped
 
-CAUGHT_BY = ["segments.different-ranges", "segments.range-must-fit"]
+CAUGHT_BY = ["segments.different-ranges", "segments.range-must-fit", "segments.partial-messages"]
 CAPABILITIES = wrapped.CAPABILITIES
 
 

@@ -3,7 +3,7 @@
 from . import monitor_map
 
 CAPABILITIES = monitor_map.CAPABILITIES
-CAUGHT_BY = ["staging.smallest-key-first", "staging.sequences-lose-nothing"]
+CAUGHT_BY = ["staging.smallest-key-first", "staging.sequences-match-the-model"]
 
 
 class StagingMap(monitor_map.StagingMap):

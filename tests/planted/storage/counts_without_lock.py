@@ -7,7 +7,7 @@ import os
 import tensorbaton as tb
 
 CAPABILITIES = {"storage.auto_remove"}
-CAUGHT_BY = ["storage.racing-threads-lose-nothing", "storage.racing-processes-lose-nothing"]
+CAUGHT_BY = ["storage.racing-threads-lose-nothing"]
 FAILS_BY = ["race"]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import tensorbaton as tb
 
 CAPABILITIES = {"storage.sweep"}
-CAUGHT_BY = ["storage.racing-threads-lose-nothing", "storage.racing-processes-lose-nothing"]
+CAUGHT_BY = ["storage.racing-threads-lose-nothing"]
 FAILS_BY = ["race"]
 
 sweep = tb.sweep

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ... import scheduling
 from ...histories import Program, Raised, Recorder, render
 from ...models.engine import Access, EngineModel
-from .. import Race, Threads, Trial, Violation, expect_equal, in_batches
+from .. import Race, Threads, Trial, Unsteerable, Violation, expect_equal, in_batches
 from ._rig import Rig
 
 _FEATURES = {"errors": 0.4, "close": 0.35, "timeout": 0.4, "overlap": 0.15}
@@ -89,6 +89,8 @@ class EngineRace(Race):
         threads.run([partial(play.follow, script) for script in self.program.threads], sleeps=15)
         with scheduling.unwatched():
             threads.alone(play.finish)
+        if scheduling.is_steered() and False in play.ran_steered:
+            raise Unsteerable
         model = EngineModel(self.recorder.history(), self.trial.claims("lasting_errors"), self.strict)
         if fault := model.fault():
             raise Violation(*fault)
@@ -100,6 +102,7 @@ class _Play:
         self._slow = 0.5 if scheduling.is_steered() else 0.002
         self._meeting = threading.Barrier(2)
         self._closed = False
+        self.ran_steered: set[bool] = set()
 
     def age(self, count: int, access: Access) -> None:
         ran: list[None] = []
@@ -145,6 +148,7 @@ class _Play:
 
     def _operate(self, step: Step) -> None:
         ticket = self._recorder.begin("run", step.name)
+        self.ran_steered.add(scheduling.is_steered())
         scheduling.point()
         if step.child:
             self._push(step.child)

@@ -4,17 +4,25 @@ import functools
 import random
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
+from ...histories import Program
 from ...models.engine import Access
 from .. import Race, Trial, check, expect, expect_equal, search
-from ._programs import draw
+from ._programs import EngineRace, Step, draw
 from ._rig import Rig
+
+
+def _search(trial: Trial, drawn: Callable[[random.Random], Race], **budget: Any) -> None:
+    first = Program((), ((Step("push", "op01", Access(writes="a"), "slow"), Step("wait", "a")),), ())
+    search(trial, drawn, first=EngineRace(trial, first, strict=False), **budget)
 
 
 def _race(trial: Trial, strict: bool) -> None:
     drawn = functools.partial(draw, trial, strict=strict)
-    search(trial, drawn, programs=300, steps=1_200_000, unsteered=300, early_timeouts=True)
+    _search(trial, drawn, programs=300, steps=1_200_000, unsteered=300, early_timeouts=True)
 
 
 @check("engine.races-lose-nothing", "safety")
@@ -39,9 +47,9 @@ def long_use_changes_nothing(trial: Trial) -> None:
         access = Access(writes="a") if age > 2000 or rng.random() < 0.7 else Access("a")
         return replace(race, age=(age, access), schedules=schedules)
 
-    search(trial, lambda rng: aged(rng, (256, 1024), 3), programs=16, steps=10**6, unsteered=10)
+    _search(trial, lambda rng: aged(rng, (256, 1024), 3), programs=16, steps=10**6, unsteered=10)
     # Far enough past the mark that it falls inside a batch of queued operations.
-    search(trial, lambda rng: aged(rng, (65_536 + 200,), 1), programs=1, steps=10**6, unsteered=1)
+    _search(trial, lambda rng: aged(rng, (65_536 + 200,), 1), programs=1, steps=10**6, unsteered=1)
 
 
 @check("engine.contended-pushes", "safety")

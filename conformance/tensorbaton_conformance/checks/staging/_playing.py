@@ -198,7 +198,7 @@ class _Play:
             if len(waiting) == callers and not any(call.ends_by_itself for call in waiting):
                 if (state := final_state(with_waiters_last(history), self._model)) is not None:
                     return state, waiting
-                if final_state(history, self._model) is None:
+                if not waiting or final_state(history, self._model) is None:
                     errors = [each.result for each in history if isinstance(each.result, Raised)]
                     seen = ["no order does", *(f"{error.kind}: {error.message}" for error in errors[-3:])]
                     raise Violation(
@@ -210,16 +210,17 @@ class _Play:
         """Take what is held, serve the gets that wait, and then put as much as must fit: leaked room shows there."""
         features = self._plan.features
         sizes = [Call("size"), *[Call("incomplete_size")] * ("partial" in features)]
-        # Without a clear of our own it would be open which parts the program's clear has left.
-        calls, filled = [*sizes, *[Call("clear")] * ({"clear", "partial"} <= features)], False
+        # Until a clear that no put races, it is open which parts the program's own clear has left.
+        calls, is_open, filled = list[Call](), {"clear", "partial"} <= features, False
         for turn in range(_MOST_ROUNDS):
             self._threads.alone(partial(self._follow, "main", calls))
             if self._callers:
                 self._rest()
-            if turn:
-                self._follow("main", sizes)
+            self._follow("main", sizes)
             state, waiting = self._rest()
-            if state.complete:
+            if is_open:
+                calls, is_open = [Call("clear")], any(call.name == "put" for call in waiting)
+            elif state.complete:
                 calls = [self._taking(*entry) for entry in state.complete]
             elif state.closed or any(call.name == "put" for call in waiting) or (filled and not waiting):
                 return

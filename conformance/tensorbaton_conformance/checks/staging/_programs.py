@@ -47,6 +47,8 @@ def _after_serial(model: StagingModel, state: State, call: Call) -> State | None
     outcomes = model.outcomes(state, call)
     if not outcomes:
         return state if call.timeout == "0" else None
+    if call.ends_by_itself:
+        return None  # it might time out all the same, as on a queue whose entries take time to arrive
     if isinstance(outcomes[0][0], Raised) and not state.closed:
         # A clash on a full map may be seen before the wait or after it.
         has_room = call.name != "put" or model.outcomes(state, call._replace(key=None))
@@ -125,6 +127,8 @@ class Drawer:
                 name = rng.choice(rare or ["size", *["incomplete_size"] * ("partial" in self._features)])
             self._may_repeat = list(self._keys)
             call = self._put() if name == "put" else self._call(name)
+            if call.ends_by_itself:
+                call = call._replace(timeout="" if self._model.outcomes(state, call) else "0")
             # After a keyless get that may take any entry, it is not known which keys are left.
             is_open = self._model.order == "any" and len(state.complete) > 1
             if not (call.name == "get" and call.key is None and is_open) and (

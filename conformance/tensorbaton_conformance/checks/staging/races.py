@@ -1,18 +1,27 @@
 """Generated programs, under schedules that the scheduler chooses, against the model."""
 
 import random
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
+from ...histories import Program
+from ...models.staging import Call, StagingModel
 from .. import Race, Trial, check, search
 from ._playing import StagingRace
-from ._programs import Drawer
+from ._programs import Drawer, Plan
+
+
+def _search(trial: Trial, draw: Callable[[random.Random], Race], **budget: Any) -> None:
+    first = Plan(StagingModel(strict=False), frozenset(), Program((), ((Call("get"),),), ()))
+    search(trial, draw, first=StagingRace(trial, first), **budget)
 
 
 def _race(trial: Trial, strict: bool, programs: int, steps: int, tasks: bool = False) -> None:
     def draw(rng: random.Random) -> Race:
         return StagingRace(trial, Drawer(rng, trial.claims, strict).race(tasks))
 
-    search(trial, draw, programs=programs, steps=steps, unsteered=programs // 2, early_timeouts=True)
+    _search(trial, draw, programs=programs, steps=steps, unsteered=programs // 2, early_timeouts=True)
 
 
 @check("staging.races-lose-nothing", "safety")
@@ -43,15 +52,15 @@ def long_use_changes_nothing(trial: Trial) -> None:
         age = rng.choice(marks) - rng.randint(1, puts + 2)
         return StagingRace(trial, replace(plan, age=age, large=False), schedules)
 
-    search(trial, lambda rng: draw(rng, (256, 512, 1024), 3), programs=30, steps=10**6, unsteered=10)
-    search(trial, lambda rng: draw(rng, (65_536,), 1), programs=1, steps=10**6, unsteered=0)
+    _search(trial, lambda rng: draw(rng, (256, 512, 1024), 3), programs=30, steps=10**6, unsteered=10)
+    _search(trial, lambda rng: draw(rng, (65_536,), 1), programs=1, steps=10**6, unsteered=0)
 
 
 def _sequences(trial: Trial, strict: bool) -> None:
     def draw(rng: random.Random) -> Race:
         return StagingRace(trial, Drawer(rng, trial.claims, strict).sequence(), schedules=1)
 
-    search(trial, draw, programs=150, steps=300_000, unsteered=100)
+    _search(trial, draw, programs=150, steps=300_000, unsteered=100)
 
 
 @check("staging.sequences-lose-nothing", "safety")
@@ -75,4 +84,4 @@ def exact_fits_are_admitted(trial: Trial) -> None:
             pass
         return StagingRace(trial, plan, schedules=2, exact=True)
 
-    search(trial, draw, programs=100, steps=150_000, unsteered=50)
+    _search(trial, draw, programs=100, steps=150_000, unsteered=50)

@@ -39,7 +39,7 @@ class _Hold:
 
 def draw(trial: Trial, parties: Parties, rng: random.Random, strict: bool) -> "StorageRace":
     verbs = ["create", "create", "attach", "attach", "attach", "close", "close", "close", "drop", "check"]
-    verbs += ["sweep"] * 2 * trial.claims("sweep") + ["close, keeping the array"] * trial.claims(
+    verbs += ["sweep"] * 2 * trial.claims("sweep") + ["close but keep the array"] * trial.claims(
         "auto_remove"
     )
     verbs = ["create unnamed"] if rng.random() < 0.04 else rng.sample(verbs, rng.randint(4, len(verbs)))
@@ -143,7 +143,7 @@ def _follow(setting: _Setting, verbs: list[str], slot: int, trial: Trial, held: 
 
 def _let_go(held: list[_Hold], verb: str) -> None:
     hold = held.pop()
-    if verb == "close, keeping the array" and hold.storage is not None:
+    if verb == "close but keep the array" and hold.storage is not None:
         held.append(replace(hold, storage=None, array=hold.storage.array))
     if verb != "drop" and hold.storage is not None:
         hold.storage.close()
