@@ -6,6 +6,8 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from ..scheduling import has_failed
+
 
 class _Pending(enum.Enum):
     PENDING = "(has not returned)"
@@ -57,10 +59,15 @@ class Recorder:
     def begin(self, name: str, *args: Any, thread: str = "") -> int:
         """Note that the current thread starts an operation; returns the ticket that `end` takes."""
         ticket = next(self._clock)
-        self._operations[ticket] = Operation(thread or threading.current_thread().name, name, args, ticket)
+        if not has_failed():
+            self._operations[ticket] = Operation(
+                thread or threading.current_thread().name, name, args, ticket
+            )
         return ticket
 
     def end(self, ticket: int, result: Any = None) -> None:
+        if has_failed():
+            return
         begun = self._operations[ticket]
         self._operations[ticket] = Operation(
             begun.thread, begun.name, begun.args, ticket, next(self._clock), result

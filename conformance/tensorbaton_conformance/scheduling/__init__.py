@@ -8,7 +8,7 @@ if result.witness:
 
 from .debugging import Stopping
 from .diagnosis import OTHERS
-from .pacing import aside, is_steered, point, settle, unwatched, wait_until
+from .pacing import aside, has_failed, is_steered, point, settle, unwatched, wait_until
 from .places import Place
 from .runs import Deadlock, Ending, Failure, Livelock, Run, Stalled, Stuck
 from .schedule import Conditions, Schedule
@@ -36,6 +36,7 @@ __all__ = [
     "Stuck",
     "aside",
     "explore",
+    "has_failed",
     "is_steered",
     "point",
     "replay",

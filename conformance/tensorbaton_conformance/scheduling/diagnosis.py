@@ -48,7 +48,7 @@ def stuck(
     for thread, stack in stacks.items():
         depth = next((depth for depth, frame in enumerate(stack) if watched.covers(frame)), None)
         lines.append(f"{thread.name} {_state(thread, stack[:depth], holders, threads)}")
-        if depth is not None and not (thread.wait and thread.wait.action == AFTER_THE_TEST):
+        if depth is not None and not (thread.wait and thread.wait.action in (AFTER_THE_TEST, OTHERS)):
             lines.append(f"    at {_line(stack[depth].f_code.co_filename, stack[depth].f_lineno)}")
         for _, holder, place in holders.values():
             if holder is thread and place.line:

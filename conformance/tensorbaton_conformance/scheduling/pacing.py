@@ -15,6 +15,11 @@ def is_steered() -> bool:
     return current() is not None
 
 
+def has_failed() -> bool:
+    """Whether the caller's schedule has failed already, so that what it does now only clears up."""
+    return (me := current()) is not None and me.scheduler is not None and me.scheduler.run.failure is not None
+
+
 def steered_thread() -> tuple[Managed, Scheduler]:
     if (me := current()) is None:
         raise RuntimeError("this call is for a thread that a Session steers")

@@ -80,6 +80,7 @@ class Session:
             undo.callback(_open.pop)
             self._main = Managed(None, threading.current_thread())
             self._main.ident = get_ident()
+            self._main.thread._set_native_id()  # type: ignore[attr-defined]  # a fork leaves it that of the parent
             self.outside = Outside({self._main.ident, *unsteered.idents()})
             self.scheduler = scheduler = Scheduler(self._watched, self.outside, self._early_timeouts)
             self._main.scheduler = scheduler
@@ -98,7 +99,8 @@ class Session:
     @property
     def files(self) -> set[str]:
         """Those in which threads could switch."""
-        return {table.code.co_filename for table in self._watched.tables.values() if table}
+        names = {table.code.co_filename for table in self._watched.tables.values() if table}
+        return {name for name in names if not name.startswith("<")}
 
     def _start_tracing(self) -> None:
         gc.disable()  # finalizers would run at moments that do not repeat

@@ -56,11 +56,12 @@ class Watchdog:
                 state = None
                 continue
             native_id = thread.thread.native_id or 0
-            used, now = processor_time(native_id) or 0, real_monotonic()
+            # In this order: a thread that has waited long for a core, and only then for the GIL, has to run first.
+            now, asleep, used = real_monotonic(), is_asleep(native_id), processor_time(native_id) or 0
             if state != (id(scheduler.run), thread, steps):
-                state, used_at_step, still_since = (id(scheduler.run), thread, steps), used, now
-            elif used != used_before or not is_asleep(native_id):
-                still_since = now
+                state, used_at_step, still_since = (id(scheduler.run), thread, steps), used, real_monotonic()
+            elif used != used_before or not asleep:
+                still_since = real_monotonic()
             used_before = used
             busy, still = 0 if thread.unbroken else (used - used_at_step) / 1e9, now - still_since
             if busy < _BUSY_ONCE_SEEN and still < _ASLEEP_ONCE_SEEN:

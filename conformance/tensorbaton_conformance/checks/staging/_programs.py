@@ -37,9 +37,10 @@ class Plan:
     def smaller(self) -> Iterator["Plan"]:
         yield from (replace(self, **{name: 0}) for name in ("age", "large") if getattr(self, name))  # type: ignore[arg-type]
         for program in self.program.smaller():
-            is_possible = possible(self.model, State(), program.before) == list(program.before)
-            if is_possible and (not self.tasks or len(program.threads) == len(self.program.threads)):
-                yield replace(self, program=program)
+            if possible(self.model, State(), program.before) == list(program.before):
+                kept = program.threads[: self.tasks] == self.program.threads[: self.tasks]
+                lost_a_task = not kept and len(program.threads) < len(self.program.threads)
+                yield replace(self, program=program, tasks=self.tasks - lost_a_task)
 
 
 def _after_serial(model: StagingModel, state: State, call: Call) -> State | None:
