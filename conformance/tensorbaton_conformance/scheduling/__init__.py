@@ -8,11 +8,11 @@ if result.witness:
 
 from .debugging import Stopping
 from .diagnosis import OTHERS
-from .pacing import aside, has_failed, is_steered, point, settle, unwatched, wait_until
+from .pacing import aside, has_failed, is_steered, point, settle, sleep_until_a_timeout, unwatched, wait_until
 from .places import Place
 from .runs import Deadlock, Ending, Failure, Livelock, Run, Stalled, Stuck
 from .schedule import Conditions, Schedule
-from .search import Result, explore, replay, shorten
+from .search import Result, explore, replay, sample, shorten
 from .session import Session
 from .strategies import Mix, Replay, Strategy
 
@@ -40,8 +40,10 @@ __all__ = [
     "is_steered",
     "point",
     "replay",
+    "sample",
     "settle",
     "shorten",
+    "sleep_until_a_timeout",
     "unwatched",
     "wait_until",
 ]

@@ -67,7 +67,7 @@ def _take(
 
 def _note_holder(me: Managed, lock: object) -> None:
     if me.scheduler is not None:
-        me.scheduler.holders.setdefault(id(lock), (lock, me, me.place))
+        me.scheduler.note_holder(me, lock, True)
 
 
 def _is_free(lock: Any) -> bool:
@@ -130,7 +130,7 @@ def _release_of(kind: type) -> Callable[..., None]:
         finally:
             real(lock)
             if kind is _Lock or not (lock._is_owned() if kind is _RLock else lock._is_mine()):
-                scheduler.holders.pop(id(lock), None)
+                scheduler.note_holder(me, lock, False)
 
     return release
 
@@ -145,7 +145,7 @@ def _is_locked(lock: Any) -> bool:
 
 def _release_save(lock: Any) -> Any:
     if (me := current()) is not None:
-        me.scheduler.holders.pop(id(lock), None)
+        me.scheduler.note_holder(me, lock, False)
     return _real[_RLock]["_release_save"](lock)
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from .diagnosis import AFTER_THE_TEST, OTHERS
 from .runs import Deadlock
 from .scheduler import Scheduler
-from .threads import Abort, Managed, Wait, current
+from .threads import SLEEP, Abort, Managed, Wait, current
 
 _SETTLING_STEPS = 2_000
 
@@ -48,6 +48,14 @@ def settle(steps: int = _SETTLING_STEPS, action: str = AFTER_THE_TEST) -> None:
     scheduler.point(me, "settling", shared=False)
     if len(scheduler.threads) > 1:
         scheduler.wait(me, Wait(action, settled))
+
+
+def sleep_until_a_timeout() -> None:
+    """Wake just as the next timeout of another thread runs out, if it has one that could run out early."""
+    if (me := current()) is not None:
+        deadlines = [each.wait.deadline for each in me.scheduler.threads if each.wait and not each.wait.whole]
+        if deadlines:
+            me.scheduler.wait(me, Wait(SLEEP, bool, min(deadlines), whole=True))
 
 
 def wait_until(condition: Callable[[], object], seconds: float) -> None:

@@ -20,7 +20,7 @@ from .progress import CHECK_EVERY, Progress
 from .runs import Deadlock, Ending, Livelock, Run, Stalled, Stuck, Turn
 from .schedule import Conditions, Switch
 from .sharing import Sharing
-from .strategies import Strategy
+from .strategies import Grain, Strategy
 from .threads import Abort, Managed, Wait, get_ident, managed, real_acquire, real_join, real_release
 from .unsteered import poll
 from .watching import Watched
@@ -33,6 +33,7 @@ _SIGNAL_LATENCY = 0.05  # seconds
 _STEPS_TO_UNWIND = 256  # before it is aborted again
 _PLAIN = Strategy()
 _BETWEEN, _LOOP = Kind.BETWEEN, Kind.LOOP  # looking up a member of an enum is slow
+_PRIMITIVES = int(Grain.PRIMITIVES)
 
 
 class Scheduler:
@@ -60,6 +61,7 @@ class Scheduler:
         self.skipped = 0.0  # microseconds, by timeouts that ran out early
         self._strategy = _PLAIN
         self._unshared: set[Place] = set()  # where nothing needs deciding in this run
+        self._grain = 0
         self._recording = False
         self._turn = Turn(0)
         self._progress = Progress(self.run.conditions, watched)
@@ -72,6 +74,7 @@ class Scheduler:
         self.run = Run(conditions)
         self._strategy, self._progress, self.hook = strategy, Progress(conditions, self.watched), hook
         self.sharing.next_run()
+        self._grain = int(strategy.grain)
         self._unshared = set() if strategy.everywhere else self.sharing.unshared
         self.steps = self.serial = self._readings = 0
         self._listener = Listener(self.run, self.outside, self.clock)
@@ -83,7 +86,7 @@ class Scheduler:
         return self.run
 
     def admit(self, thread: Managed) -> None:
-        thread.number, thread.place, thread.visits = len(self.run.names), NOWHERE, {}
+        thread.number, thread.place, thread.visits, thread.holds = len(self.run.names), NOWHERE, {}, False
         self.run.names.append(thread.name)
         self.threads.append(thread)
         self.run.overlapped |= self._recording and len(self.threads) > 2
@@ -92,6 +95,13 @@ class Scheduler:
             self.threads[0].visits.clear()
             if not self.paused:
                 self.start_tracing()
+
+    def note_holder(self, me: Managed, lock: object, holds: bool) -> None:
+        if holds:
+            self.holders.setdefault(id(lock), (lock, me, me.place))
+        else:
+            self.holders.pop(id(lock), None)
+        me.holds = holds or any(holder is me for _, holder, _ in self.holders.values())
 
     def pause(self, me: Managed, paused: bool) -> None:
         self.paused = paused
@@ -141,7 +151,7 @@ class Scheduler:
         me.place = place
         visit = me.visits[place.key] = me.visits.get(place.key, 0) + 1
         if (
-            place in self._unshared
+            (place in self._unshared or self._grain + me.holds >= _PRIMITIVES)
             and visit % _TURNS_OF_A_LOOP
             and (self.steps + 1) % CHECK_EVERY
             and not me.away

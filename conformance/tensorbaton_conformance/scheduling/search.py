@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -45,19 +45,27 @@ def explore(
     first: Schedule | None = None,
     judge: Judge | None = None,
     confirm: bool = True,
-    shrinks: bool = True,
 ) -> Result:
     """`first` is tried before the others: one that failed last time, say.
 
     `judge` sees each run when it is over, and may set or clear its failure. Without `confirm`, the first failure is
-    returned as it is, neither checked nor shrunk. Without `shrinks`, it is checked and left for `shorten`.
+    returned as it is, neither checked nor shrunk.
     """
     search = _Search(session, function, seed, judge)
-    search.shrinks = shrinks
     if first is not None:
         search.try_remembered(first)
     if search.result.witness is None:
         search.explore(schedules, confirm)
+    return search.finish()
+
+
+def sample(
+    session: Session, function: Callable[[], object], schedules: int, seed: str, judge: Judge, locks: bool
+) -> Result:
+    """`explore` for one of many short programs. A failure is checked, and left for `shorten`."""
+    search = _Search(session, function, seed, judge)
+    search.shrinks = False
+    search.explore(schedules, True, search.mix.brief(locks))
     return search.finish()
 
 
@@ -83,7 +91,7 @@ class _Search:
         self, session: Session, function: Callable[[], object], seed: int | str, judge: Judge | None
     ) -> None:
         self._session, self._function, self._judge = session, function, judge
-        self._mix, self._seeds = Mix(seed), random.Random(f"{seed} for the test")
+        self.mix, self._seeds = Mix(seed), random.Random(f"{seed} for the test")
         self._conditions = Conditions()
         self._passed: Run | None = None  # the latest in the plain order
         self._longest = 0
@@ -113,11 +121,13 @@ class _Search:
             result.explanation = explain(result.witness, self._session.scheduler.sharing.shared)
         return result
 
-    def explore(self, schedules: int | None, confirm: bool) -> None:
+    def explore(
+        self, schedules: int | None, confirm: bool, strategies: Iterator[Strategy] | None = None
+    ) -> None:
         result, spent = self.result, 0
         # The plain order twice: that tells a test which cannot be repeated from one with a race.
         plain = [Strategy()] * (2 if (schedules or 3) > 2 and self._judge is None else 1)
-        strategies = itertools.chain(plain, self._mix)
+        strategies = strategies or itertools.chain(plain, self.mix)
         for index, strategy in enumerate(itertools.islice(strategies, schedules or DEFAULT_SCHEDULES)):
             conditions = self._conditions
             if index:
@@ -216,7 +226,7 @@ class _Search:
         return True
 
     def shrink(self, run: Run, most_runs: int) -> None:
-        smallest = shrink(lambda strategy: self._run(strategy, run.conditions), run, self._mix, most_runs)
+        smallest = shrink(lambda strategy: self._run(strategy, run.conditions), run, self.mix, most_runs)
         last = self._again(smallest)  # so that what the test printed last belongs to the witness
         self.result.witness = last if last.failure is not None else run
 

@@ -1,5 +1,6 @@
 """Who runs next. No strategy finds every kind of bug soonest, so a search takes them in turn."""
 
+import enum
 import itertools
 import math
 import random
@@ -11,10 +12,19 @@ from .schedule import Switch
 from .threads import Managed
 
 
+class Grain(enum.IntEnum):
+    """Where a strategy is asked. The fewer the places, the likelier each order of what is left."""
+
+    SHARED = 0
+    UNLOCKED = 1  # not within a critical section, apart from its locks and queues
+    PRIMITIVES = 2
+
+
 class Strategy:
     """The plain order. Others depart from it."""
 
     everywhere = False  # ask at places that are not known to be shared, too
+    grain = Grain.SHARED
 
     def considers(self, me: Managed, place: Place, visit: int) -> bool:
         """Whether `choose` may want another thread here, although `me` can go on."""
@@ -212,21 +222,48 @@ class Mix:
         rng, reached = self._rng, self._reached
         for turn in itertools.count():
             yield PartialOrder(rng, reached)
-            yield Priorities(rng, reached, 0, self._least_crowded())
+            yield Priorities(rng, reached, 0, self._least_crowded(reached))
             yield Walk(rng, reached)
             yield Priorities(rng, reached, 1)
             yield Bounded(rng, reached, 1 + turn % 3)
             yield PartialOrder(rng, reached)
-            yield Priorities(rng, reached, turn % 2, self._least_crowded())
+            yield Priorities(rng, reached, turn % 2, self._least_crowded(reached))
             yield Priorities(rng, reached, 2 + turn % 2)
             yield Walk(rng, reached, everywhere=turn % 2 == 0)
             yield Priorities(rng, reached, 1 + turn % 4)
 
-    def _least_crowded(self) -> Place | None:
+    def brief(self, locks: bool) -> Iterator[Strategy]:
+        """For one of many short programs, each of which gets a handful. `locks`: its code mostly runs under one."""
+        rng, unlocked, reached = self._rng, Reached(), self._reached
+
+        def at(grain: Grain, strategy: Strategy) -> Strategy:
+            strategy.grain = grain
+            return strategy
+
+        while locks:
+            yield at(Grain.PRIMITIVES, PartialOrder(rng, {}))
+            yield at(Grain.UNLOCKED, PartialOrder(rng, unlocked))
+            yield at(Grain.PRIMITIVES, Walk(rng, {}))
+            yield at(Grain.UNLOCKED, Priorities(rng, unlocked, 0, self._least_crowded(unlocked)))
+            yield at(Grain.PRIMITIVES, PartialOrder(rng, {}))
+            yield Walk(rng, reached)
+            yield at(Grain.UNLOCKED, Priorities(rng, unlocked, rng.randint(1, 3)))
+            yield Priorities(rng, reached, rng.randint(1, 3))
+        while True:
+            yield Walk(rng, reached)
+            yield Priorities(rng, reached, 0, self._least_crowded(reached))
+            yield Priorities(rng, reached, 1)
+            yield Priorities(rng, reached, 2)
+            yield PartialOrder(rng, reached)
+            yield Priorities(rng, reached, 1, self._least_crowded(reached))
+            yield Priorities(rng, reached, 3)
+            yield Bounded(rng, reached, rng.randint(2, 4))
+
+    def _least_crowded(self, reached: Reached) -> Place | None:
         """Each place gets its turn, and one that was reached only lately goes first."""
-        if not self._reached:
+        if not reached:
             return None
-        place = min(self._reached, key=lambda place: self._crowded[place] + 2 * self._rng.random())
+        place = min(reached, key=lambda place: self._crowded[place] + 2 * self._rng.random())
         self._crowded[place] += 1
         return place
 

@@ -44,6 +44,7 @@ class Managed:
         "doomed",
         "error",
         "gate",
+        "holds",
         "ident",
         "inside",
         "look_elsewhere",
@@ -81,6 +82,7 @@ class Managed:
         self.polls = False  # it was left waiting when a search ended
         self.paused = False  # it has stopped tracing, as the scheduler has paused
         self.look_elsewhere: Callable[[], None] | None = None  # opens a debugger in the process it stands for
+        self.holds = False  # a lock
         self.doomed = False
         self.aborts = 0
         self.aborted_at = 0  # a step

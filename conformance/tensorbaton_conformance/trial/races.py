@@ -29,6 +29,8 @@ class Race:
     expected = "every call to end"
     schedules = 8
     on_processes = False
+    locks = False
+    """Whether implementations do most of their work under a lock, which changes where switches pay."""
 
     def play(self) -> None:
         raise NotImplementedError
@@ -157,9 +159,7 @@ class _Search:
 
     def _explore(self, race: Race, path: list[int], schedules: int) -> Result:
         seed = f"{self._trial.seed} {path}"
-        return scheduling.explore(
-            self._session, race.play, schedules, seed, judge=self._judge(race), shrinks=False
-        )
+        return scheduling.sample(self._session, race.play, schedules, seed, self._judge(race), race.locks)
 
     def _shrink(self, race: Race, path: list[int], result: Result) -> tuple[Race, list[int], Result]:
         story, limit = self._story, self._spent + _STEPS_TO_SHRINK

@@ -3,7 +3,7 @@
 from . import wrapped
 
 CAPABILITIES = wrapped.CAPABILITIES
-CAUGHT_BY = ["segments.notify-waits-for-all", "segments.races-match-the-manual"]
+CAUGHT_BY = ["segments.notify-waits-for-all"]
 
 
 class Group(wrapped.Group):

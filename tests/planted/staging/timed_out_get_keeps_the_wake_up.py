@@ -1,17 +1,24 @@
-"""A get whose time runs out as it is woken leaves without passing the wake-up on."""
+"""A get whose time runs out just as it is woken leaves without passing the wake-up on."""
 
-from . import monitor_map
+import queue
 
 CAPABILITIES = {"staging.timeout"}
 CAUGHT_BY = ["staging.races-lose-nothing"]
 FAILS_BY = ["hang"]
 
 
-class StagingMap(monitor_map.StagingMap):
-    def wait_for(self, ready, timeout):
-        while not ready():
-            if not self.changed.wait(timeout):
-                raise TimeoutError
+class StagingMap:
+    def __init__(self, dtypes, capacity=0):
+        self.entries = queue.Queue(capacity)
+        self.size = self.entries.qsize
 
-    def wake(self):
-        self.changed.notify(1 if not self.capacity else 10)
+    def put(self, key, values, timeout=None):
+        self.entries.put((key, values), timeout=timeout)
+
+    def get(self, timeout=None):
+        with self.entries.not_empty:
+            while not self.entries.queue:
+                if not self.entries.not_empty.wait(timeout):
+                    raise TimeoutError
+            self.entries.not_full.notify()
+            return self.entries.queue.popleft()

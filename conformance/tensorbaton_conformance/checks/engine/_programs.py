@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ... import scheduling
 from ...histories import Program, Raised, Recorder, render
 from ...models.engine import Access, EngineModel
-from .. import Race, Threads, Trial, Unsteerable, Violation, expect_equal, in_batches
+from .. import Race, Threads, Trial, Unsteerable, Violation, expect_equal, in_batches, settle
 from ._rig import Rig
 
 _FEATURES = {"errors": 0.4, "close": 0.35, "timeout": 0.4, "overlap": 0.15}
@@ -57,7 +57,8 @@ def draw(trial: Trial, rng: random.Random, strict: bool) -> "EngineRace":
     if "close" in features:
         for each in rng.sample(scripts, rng.choice((1, 1, 2)) if strict else 1):
             each.insert(rng.randint(0, len(each)), Step("close"))
-    return EngineRace(trial, Program(tuple(before), tuple(map(tuple, scripts)), ()), strict)
+    program = Program(tuple(before), tuple(map(tuple, scripts)), ())
+    return EngineRace(trial, program, strict, late=bool(before) and rng.random() < 0.35)
 
 
 @dataclass
@@ -67,10 +68,13 @@ class EngineRace(Race):
     strict: bool
     age: tuple[int, Access] = (0, Access())
     """How many operations run first, and on what."""
+    late: bool = False
+    """Whether the threads start just as a timeout runs out: that of an idle worker, say."""
     schedules: int = Race.schedules
     recorder: Recorder = field(default_factory=Recorder)
 
     expected = "every push to return, every operation to run, and every wait to end"
+    locks = True
 
     def smaller(self) -> Iterator[Race]:
         if self.age[0]:
@@ -86,7 +90,12 @@ class EngineRace(Race):
         play, threads = _Play(self.trial, self.recorder), Threads(self.trial, self.expected)
         threads.alone(partial(play.age, *self.age))
         threads.alone(partial(play.follow, self.program.before))
-        threads.run([partial(play.follow, script) for script in self.program.threads], sleeps=15)
+        if self.late:
+            settle()
+        threads.run(
+            [partial(play.follow, script, self.late) for script in self.program.threads],
+            sleeps=15 + 120 * self.late,
+        )
         with scheduling.unwatched():
             threads.alone(play.finish)
         if scheduling.is_steered() and False in play.ran_steered:
@@ -105,19 +114,22 @@ class _Play:
         self.ran_steered: set[bool] = set()
 
     def age(self, count: int, access: Access) -> None:
-        ran: list[None] = []
+        ran: list[int] = []
 
         def use(counts: range) -> None:
-            for _ in counts:
-                self._rig.submit(partial(ran.append, None), access)
+            for count in counts:
+                self._rig.submit(partial(ran.append, count), access)
             self._rig.engine.wait_all()
             expect_equal(
-                len(ran), counts.stop, "the number of operations that had run when wait_all() returned"
+                ran if access.writes else sorted(ran), list(counts), "the operations run by a wait_all()"
             )
+            ran.clear()
 
         in_batches(self._trial, count, use)
 
-    def follow(self, steps: tuple[Step, ...]) -> None:
+    def follow(self, steps: tuple[Step, ...], late: bool = False) -> None:
+        if late:
+            scheduling.sleep_until_a_timeout()
         for step in steps:
             scheduling.point()
             if step.call != "push":

@@ -23,6 +23,7 @@ _MOST_ROUNDS = 10  # of letting waiters go
 
 class StagingRace(Race):
     expected = "every call to end that the state of the map allows to"
+    locks = True
 
     def __init__(
         self, trial: Trial, plan: Plan, schedules: int = Race.schedules, exact: bool = False
@@ -73,9 +74,12 @@ class _Play:
             self._threads.start("the event loop", lambda: asyncio.run(self._run_tasks(tasks)))
         for letter, script in scripts.items():
             self._callers.add(name := f"thread {letter}")
-            self._threads.start(name, self._follow, name, script)
-            if not scheduling.is_steered() and len(script) % 2:
-                settle()  # parked waiters are all the steering there is
+            if "ABCD".index(letter) < plan.parked:
+                with scheduling.unwatched():
+                    self._threads.start(name, self._follow, name, script)
+                    settle()
+            else:
+                self._threads.start(name, self._follow, name, script, plan.late)
         self._rest()
         self._over = True
         with scheduling.unwatched():
@@ -106,7 +110,9 @@ class _Play:
 
         in_batches(self._trial, self._plan.age, use)
 
-    def _follow(self, name: str, calls: Sequence[Call]) -> None:
+    def _follow(self, name: str, calls: Sequence[Call], late: bool = False) -> None:
+        if late:
+            scheduling.sleep_until_a_timeout()
         for call in calls:
             scheduling.point()
             if self._over and name != "main":

@@ -5,6 +5,7 @@ import random
 import string
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ...histories import Program, Raised
@@ -12,12 +13,12 @@ from ...models.staging import Call, StagingModel, State
 
 _FEATURES = {
     "keyed": 0.5,
-    "timeout": 0.5,
-    "clear": 0.25,
-    "close": 0.25,
+    "timeout": 0.6,
+    "clear": 0.35,
+    "close": 0.3,
     "partial": 0.25,
     "ordered": 0.3,
-    "memory_limit": 0.4,
+    "memory_limit": 0.5,
     "shapes": 0.15,
     "capacity": 0.8,
 }
@@ -33,14 +34,26 @@ class Plan:
     """How many entries pass through the map first."""
     tasks: int = 0
     """How many of the program's threads are tasks of one event loop instead."""
+    parked: int = 0
+    """How many of its first threads start one by one, each once the last is at rest."""
+    late: bool = False
+    """Whether the others start just as a timeout runs out."""
 
     def smaller(self) -> Iterator["Plan"]:
-        yield from (replace(self, **{name: 0}) for name in ("age", "large") if getattr(self, name))  # type: ignore[arg-type]
+        yield from (replace(self, **{name: 0}) for name in ("age", "large", "late") if getattr(self, name))  # type: ignore[arg-type]
         for program in self.program.smaller():
             if possible(self.model, State(), program.before) == list(program.before):
-                kept = program.threads[: self.tasks] == self.program.threads[: self.tasks]
-                lost_a_task = not kept and len(program.threads) < len(self.program.threads)
-                yield replace(self, program=program, tasks=self.tasks - lost_a_task)
+                lost = partial(_lost_one_of, self.program.threads, program.threads)
+                yield replace(
+                    self,
+                    program=program,
+                    tasks=self.tasks - lost(self.tasks),
+                    parked=self.parked - lost(self.parked),
+                )
+
+
+def _lost_one_of(threads: tuple[object, ...], fewer: tuple[object, ...], first: int) -> bool:
+    return len(fewer) < len(threads) and fewer[:first] != threads[:first]
 
 
 def _after_serial(model: StagingModel, state: State, call: Call) -> State | None:
@@ -95,35 +108,55 @@ class Drawer:
         self._may_repeat: list[int] = []
 
     def sequence(self) -> Plan:
-        return self._plan(Program(self._serial(self._rng.randint(10, 40), all_calls=True), (), ()))
+        return self._plan(Program(self._serial(self._rng.randint(10, 40), puts=0.5), (), ()))
 
     def race(self, tasks: bool = False) -> Plan:
         rng = self._rng
         if tasks:  # an entry that a cancelled get hands back could outlast them
             self._features -= {"clear", "partial gets", "close"}
-        before = self._serial(rng.choice((0, 0, 1, 2, 4, 6)), all_calls=False)
+        if rng.random() < 0.6:
+            before, names, parked = self._waiters()
+        else:
+            before, parked = self._serial(rng.choice((0, 0, 1, 2, 4, 6)), puts=0.8), 0
+            puts = rng.choice((0.3, 0.5, 0.5, 0.7))
+            lengths = [rng.choice((1, 1, 1, 2, 2, 3)) for _ in range(rng.choice((2, 3, 3, 4, 4)))]
+            names = [[self._name(puts) for _ in range(length)] for length in lengths]
         self._may_repeat = list(self._keys)
-        puts = rng.choice((0.3, 0.5, 0.5, 0.7))
-        lengths = [rng.choice((1, 1, 1, 2, 2, 3)) for _ in range(rng.choice((2, 3, 3, 4, 4)))]
-        names = [[self._name(puts) for _ in range(length)] for length in lengths]
         for name in ("clear", "close", "close"):
             if name in self._features and (rng.random() < 0.3 or not any(name in each for each in names)):
-                rng.choice(names).insert(rng.randint(0, 1), name)
+                rng.choice(names[parked:]).insert(rng.randint(0, 1), name)
         # The puts are drawn first, so that gets can ask for their keys.
         drawn = iter([self._put() for script in names for name in script if name == "put"])
         scripts = [[next(drawn) if name == "put" else self._call(name) for name in each] for each in names]
+        if parked and "timeout" in self._features and rng.random() < 0.75:
+            hasty = rng.choice((0, rng.randrange(parked)))  # the one who is woken first, more often than not
+            for at in range(parked):
+                scripts[at][0] = scripts[at][0]._replace(timeout="short" if at == hasty else "")
         count = rng.randint(1, len(scripts)) * tasks
         scripts[:count] = [list(map(self._cancelled, script)) for script in scripts[:count]]
-        return replace(self._plan(Program(before, tuple(map(tuple, scripts)), ())), tasks=count)
+        plan = self._plan(Program(before, tuple(map(tuple, scripts)), ()))
+        late = any(script[0].timeout == "short" for script in scripts[:parked]) and rng.random() < 0.8
+        return replace(plan, tasks=count, parked=parked, late=late)
+
+    def _waiters(self) -> tuple[tuple[Call, ...], list[list[str]], int]:
+        """A full or an empty map, calls that wait on it, and too few others to let them all go by chance."""
+        rng = self._rng
+        full = (self._model.capacity or self._model.memory_limit) and rng.random() < 0.55
+        before = self._serial(8, puts=1) if full else ()
+        parked, puts = rng.choice((1, 2, 2, 2, 3)), 0.9 if full else 0.05
+        names = [[self._name(puts)] for _ in range(parked)]
+        for _ in range(min(4 - parked, rng.choice((1, 1, 2)))):
+            names.append([self._name(1 - puts), *[self._name(0.5)] * (rng.random() < 0.3)])
+        return before, names, parked
 
     def _plan(self, program: Program[Call]) -> Plan:
         return Plan(self._model, frozenset(self._features), program, large=self._rng.random() < 0.06)
 
-    def _serial(self, length: int, all_calls: bool) -> tuple[Call, ...]:
+    def _serial(self, length: int, puts: float) -> tuple[Call, ...]:
         rng, state, calls = self._rng, State(), list[Call]()
         for _ in range(length):
-            name = self._name(0.5 if all_calls else 0.8)
-            if all_calls and rng.random() < 0.3:
+            name = self._name(puts)
+            if length >= 10 and rng.random() < 0.3:
                 rare = [name for name in ("clear", "close") if name in self._features and rng.random() < 0.2]
                 name = rng.choice(rare or ["size", *["incomplete_size"] * ("partial" in self._features)])
             self._may_repeat = list(self._keys)
@@ -150,7 +183,9 @@ class Drawer:
         return "peek" if peeks and rng.random() < 0.25 else "get"
 
     def _timeout(self) -> Any:
-        return self._rng.choice(("", "", "", "short", "short", "0", "long")) * ("timeout" in self._features)
+        return self._rng.choice(("", "", "", "short", "short", "short", "0", "long")) * (
+            "timeout" in self._features
+        )
 
     def _put(self) -> Call:
         rng, model, features = self._rng, self._model, self._features
