@@ -36,7 +36,11 @@ def _rules(checks: list[Check]) -> str:
         own = [check for check in checks if check.contract == contract.name]
         core = ", ".join(f"`{usage}`" for usage in contract.usages if usage.needs is None)
         needs = [
-            (f"`{part}`", f"not claimed: offered by having `{path}`") for part, path in contract.parts.items()
+            (
+                f"`{part}`",
+                f"not claimed: offered by {'having' if isinstance(path, str) else 'taking'} `{path}`",
+            )
+            for part, path in contract.parts.items()
         ]
         needs += [(f"`{name}`", meaning) for name, meaning in contract.capabilities.items()]
         blocks += [
