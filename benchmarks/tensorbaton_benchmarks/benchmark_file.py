@@ -13,7 +13,7 @@ from pytest_benchmark.stats import Stats
 from pytest_benchmark.utils import get_commit_info
 
 from tensorbaton_conformance.gpu import recorded_device
-from tensorbaton_conformance.loading import display_name
+from tensorbaton_conformance.loading import display_name, source_of
 from tensorbaton_conformance.machine import add_machine_info
 from tensorbaton_conformance.options import Options
 from tensorbaton_conformance.results import Outcome, Result, Status
@@ -73,6 +73,7 @@ class BenchmarkFile:
         ]
         name, device = display_name(self._options.implementation), recorded_device(self._options.device)
         ours = {"format": _FORMAT, "implementation": name, "device": device, "failures": failed}
+        ours["source"] = source_of(self._options.implementation)
         return {"tensorbaton": msgspec.to_builtins(ours)}
 
     def as_json(self) -> str:

@@ -11,7 +11,7 @@ from .description import Description
 from .git import current_commit
 from .gpu import STAND_IN
 from .known_failures import read_known, rewrite_known, stale_entries
-from .loading import display_name
+from .loading import display_name, source_of
 from .options import Options
 from .registry import load_checks
 from .results import CheckFile, ExitStatus, Result, Status
@@ -64,6 +64,7 @@ class CheckSession:
                 (complaints if options.strict_known else notices).extend(lines)
         file = CheckFile(
             implementation=display_name(options.implementation),
+            source=source_of(options.implementation),
             version=about.version if about else None,
             files=about.files if about else [],
             suite_version=__version__,
@@ -75,6 +76,8 @@ class CheckSession:
             commit=current_commit(),
             error=error,
             notices=[*complaints, *notices],
+            complaints=complaints,
+            complete=len(results) == len(ids),
             checks=results,
         )
         if error:

@@ -36,6 +36,15 @@ def display_name(name: str) -> str:
     return "reference" if name == "tensorbaton" else name
 
 
+def source_of(name: str) -> str:
+    """What tells two implementations of one display name apart, and is equal in every checkout. It may be empty."""
+    if not is_path(name):
+        return name if name in shipped_adapters() else ""
+    home = _home(Path(name).resolve())
+    root = next((folder for folder in home.parents if (folder / ".git").exists()), Path.cwd())
+    return f"./{home.relative_to(root)}" if home.is_relative_to(root) else str(home)
+
+
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
     close = difflib.get_close_matches(name, list(choices), n=1)
     return f" (did you mean {close[0]!r}?)" if close else ""

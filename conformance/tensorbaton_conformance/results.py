@@ -135,6 +135,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
 class CheckFile(msgspec.Struct, frozen=True, kw_only=True):
     format: int = 1
     implementation: str
+    source: str = ""
     version: str | int | float | None = None
     files: list[str] = []
     suite_version: str | None = None
@@ -146,6 +147,10 @@ class CheckFile(msgspec.Struct, frozen=True, kw_only=True):
     commit: str | None = None
     error: str | None = None
     notices: list[str] = []
+    complaints: list[str] = []
+    """The notices that failed the run."""
+    complete: bool = False
+    """Whether every check of the suite is among `checks`."""
     checks: list[Result]
 
     def as_json(self) -> str:
