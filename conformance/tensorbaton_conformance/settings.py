@@ -7,14 +7,14 @@ from typing import Any
 _KEYS = ("threshold", "contended-threshold", "thresholds", "aliases", "build")
 
 
-def _settings_file() -> Path | None:
+def settings_file() -> Path | None:
     """The nearest `pyproject.toml`, from the current folder upwards."""
     candidates = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
     return next((path for path in candidates if path.is_file()), None)
 
 
 def load_settings() -> dict[str, Any]:
-    path = _settings_file()
+    path = settings_file()
     if path is None:
         return {}
     try:

@@ -63,7 +63,7 @@ def byte_count(count: float | None) -> str:
 
 def rate(value: float | None, unit: str) -> str:
     if unit in ("B/s", "bytes/s"):
-        return _scaled(value, 1000, ["B/s", "kB/s", "MB/s", "GB/s"])
+        return _scaled(value, 1024, ["B/s", "KiB/s", "MiB/s", "GiB/s"])
     return "" if value is None else f"{figure(value)} {unit}"
 
 
