@@ -77,8 +77,6 @@ def compare_runs(
             elif not comparable:
                 verdict = SpeedVerdict.INCOMPARABLE
             cases.append(CaseComparison(label, verdict, was.median, now.median, estimate, threshold, note))
-    if not pairs and not failed and allow_missing:
-        raise ValueError(f"{old.path} and {new.path} have no case in common, so nothing was compared")
     warnings = _warnings(old, new, comparable)
     if before.keys() - pairs.keys() - failed.keys() and not allow_missing:
         warnings.append(_MISSING)

@@ -4,7 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+import msgspec
+
 from tensorbaton_conformance.results import ExitStatus
+
+PLAINLY_SLOWER = 1.5
+"""A case that measures so much slower never passes for want of a verdict."""
 
 
 class SpeedVerdict(StrEnum):
@@ -40,6 +45,16 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Growth:
+    """The seconds that one call of a case spends in one function, before and after."""
+
+    function: str
+    place: str
+    old: float
+    new: float
+
+
+@dataclass(frozen=True)
 class CaseComparison:
     """One case. Times are in seconds; a missing or new case has only one, and no estimate."""
 
@@ -50,6 +65,22 @@ class CaseComparison:
     estimate: Estimate | None = None
     threshold: float | None = None
     note: str = ""
+    detectable: float | None = None
+    """The smallest slowdown, as a fraction, that the gate would have caught 9 times in 10."""
+    rounds: int = 0
+    grew: Sequence[Growth] = ()
+
+    @property
+    def judged(self) -> bool:
+        return self.verdict in (SpeedVerdict.SLOWER, SpeedVerdict.FASTER, SpeedVerdict.SAME)
+
+    @property
+    def suspect(self) -> bool:
+        """Whether it has no verdict, and yet measured far slower."""
+        if self.judged or not (self.old and self.new):
+            return False
+        ratio = max(self.new / self.old, self.estimate.ratio if self.estimate else 0)
+        return round(ratio, 9) >= PLAINLY_SLOWER
 
 
 @dataclass(frozen=True)
@@ -62,7 +93,12 @@ class Comparison:
     warnings: Sequence[str] = ()
     allow_missing: bool = False
     undecided: bool = False
-    """Whether something that was to be judged could not be."""
+    """Whether a case that was to be judged failed on the old side."""
+
+    @staticmethod
+    def from_stored(fields: object) -> "Comparison":
+        """Reads `tensorbaton.gate` of a gate's file. Raises `msgspec.ValidationError`."""
+        return msgspec.convert(fields, Comparison)
 
     def fails(self, case: CaseComparison) -> bool:
         return case.verdict in (SpeedVerdict.FAILED, SpeedVerdict.SLOWER) or (
@@ -70,7 +106,18 @@ class Comparison:
         )
 
     @property
+    def doubt(self) -> str:
+        """Why this comparison cannot say that all is well, even if no case fails; or an empty string."""
+        if suspects := [case.id for case in self.cases if case.suspect]:
+            return (
+                f"{', '.join(suspects)} measured at least {PLAINLY_SLOWER}x slower, and could not be judged"
+            )
+        if not any(case.judged for case in self.cases):
+            return "no case could be judged"
+        return "a case failed on the old side, and could not be judged" if self.undecided else ""
+
+    @property
     def exit_status(self) -> int:
         if any(map(self.fails, self.cases)):
             return ExitStatus.FAILED
-        return ExitStatus.UNDECIDED if self.undecided else ExitStatus.OK
+        return ExitStatus.UNDECIDED if self.doubt else ExitStatus.OK

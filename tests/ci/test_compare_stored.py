@@ -67,7 +67,7 @@ def test_a_rename_fails_until_it_has_an_alias_and_is_then_judged(compare):
 def test_missing_cases_can_be_allowed_but_not_all_of_them(compare):
     status, output = compare(BASELINE, BASELINE[:1], "--allow-missing")
     assert (status, "1 missing" in output) == (0, True)
-    assert compare(BASELINE, [timing("test_c", 1)], "--allow-missing").status == 2
+    assert compare(BASELINE, [timing("test_c", 1)], "--allow-missing").status == 3
 
 
 @pytest.mark.parametrize(
@@ -91,10 +91,25 @@ def test_an_unfit_run_is_refused_on_either_side(compare, document, cause):
 )
 def test_different_machines_are_named_and_not_judged(compare, other):
     elsewhere = bench_run([timing("test_a", 5e-3), BASELINE[1]], **other)
-    for options, expected in (((), 0), (("--other-machine=fail",), 2), (("--other-machine=judge",), 1)):
+    for options, expected in (((), 3), (("--other-machine=fail",), 2), (("--other-machine=judge",), 1)):
         status, output = compare(BASELINE, elsewhere, *options)
         assert (status, "different machines" in output) == (expected, True)
     assert "2 not comparable" in compare(BASELINE, elsewhere).output
+
+
+@pytest.mark.parametrize(("ratio", "status"), [(1.4, 0), (1.5, 3), (2.2, 3)])
+def test_a_case_that_is_too_noisy_passes_only_if_it_measured_little_slower(compare, ratio, status):
+    """Its fastest rounds are as fast as ever, as in a cache that now misses more often than not."""
+    ended = compare(BASELINE, [timing("test_a", ratio * 1e-3, min=0.96e-3), BASELINE[1]])
+    assert (ended.status, ended.output.splitlines()[-1]) == (status, "2 cases: 1 too noisy, 1 same")
+    assert ("test_a measured at least 1.5x slower" in ended.output) == bool(status)
+
+
+def test_a_comparison_that_judges_nothing_does_not_pass(compare):
+    noisy = [timing("test_a", 1, 0.9)]
+    for old, new in ((noisy, noisy), (BASELINE, bench_run(BASELINE, cpu="Other CPU"))):
+        status, output = compare(old, new)
+        assert (status, "Could not tell: no case could be judged" in output) == (3, True)
 
 
 def test_another_host_of_the_same_kind_is_named_and_judged(compare):

@@ -117,7 +117,8 @@ def _worst_first(comparison: Comparison) -> list[CaseComparison]:
 
 def _remarks(comparison: Comparison) -> list[str]:
     notes = [f"{case.id}: {case.note}" for case in _worst_first(comparison) if case.note]
-    return notes + [f"Warning: {warning}" for warning in comparison.warnings]
+    notes += [f"Warning: {warning}" for warning in comparison.warnings]
+    return notes + ([f"Could not tell: {comparison.doubt}"] if comparison.exit_status == 3 else [])
 
 
 def _cells(case: CaseComparison) -> tuple[str, ...]:
