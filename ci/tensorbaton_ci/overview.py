@@ -1,148 +1,174 @@
 """Everything that a set of run files says, for the dashboard and the exports."""
 
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
-from tensorbaton import FormatError
+from tensorbaton_ci.history.outcomes import Column, Outcomes
 from tensorbaton_ci.history.series import Collector, Series
 from tensorbaton_ci.history.store import record_name
 from tensorbaton_ci.output.text import printable
 from tensorbaton_ci.policy import Policy
-from tensorbaton_ci.reading import read_run, run_files
-from tensorbaton_ci.runs import BenchRun, CheckRun
-from tensorbaton_conformance.results import Result, Status
+from tensorbaton_ci.reading import read_runs
+from tensorbaton_ci.runs import BenchRun, CheckRun, UnfitRun
+from tensorbaton_ci.verdicts import CaseComparison, SpeedVerdict
+from tensorbaton_conformance.results import Result
 from tensorbaton_conformance.settings import load_settings
 
+# A slowdown or a machine older than this many runs stays in the trends, but no longer asks for attention.
+RECENT_RUNS = 100
 
-@dataclass(frozen=True)
-class Cell:
-    """The newest result of one check, the run that gave it, and its status in the run before."""
-
-    check: Result
-    run: CheckRun
-    was: Status | None
-    is_new: bool
-
-    @property
-    def change(self) -> str:
-        if self.is_new:
-            return "new check"
-        return "" if self.was in (None, self.check.status) else f"was {self.was}"
-
-    @property
-    def is_notable(self) -> bool:
-        return self.check.status.is_failure or self.check.status is Status.KNOWN or bool(self.change)
+CaseKey = tuple[str, str]
+"""A subject and a case's id."""
 
 
-@dataclass(frozen=True)
-class Column:
-    """One implementation's checks. `run` is its newest run, which may have been broken."""
+class FailedCase(NamedTuple):
+    result: Result
+    run: BenchRun
 
-    run: CheckRun
-    cells: Mapping[str, Cell]
-    dropped: Sequence[str]
 
-    def counts(self, contract: str | None = None) -> dict[Status, int]:
-        found = Counter(c.check.status for c in self.cells.values() if contract in (None, c.check.contract))
-        return {status: found[status] for status in Status if found[status]}
+class Gated(NamedTuple):
+    """What the gate said of a case, in the run that holds the verdict."""
+
+    case: CaseComparison
+    run: BenchRun
+    against: str
 
 
 @dataclass(frozen=True)
 class Overview:
     columns: Sequence[Column]
+    """The implementations that were checked."""
+    tests: Column | None
+    """The project's own tests."""
     check_run_count: int
+    test_run_count: int
     bench_runs: Sequence[BenchRun]
     series: Sequence[Series]
-    # Files that add nothing: each entry names one, and the cause.
     left_out: Sequence[str]
+    """Files that add nothing: each entry names one, and the cause."""
+    policy: Policy
 
-    def cells_of(self, check_id: str) -> list[Cell]:
-        return [column.cells[check_id] for column in self.columns if check_id in column.cells]
+    @property
+    def all_columns(self) -> list[Column]:
+        return [*filter(None, [self.tests]), *self.columns]
 
     @cached_property
-    def failed_cases(self) -> dict[tuple[str, str], Result]:
-        """By subject and id, the benchmark cases that failed, and that no later run has timed."""
-        timed = {
-            (one.key.subject, one.key.id): one.positions[-1]
-            for one in sorted(self.series, key=lambda one: one.positions[-1])
-        }
-        return {
-            (run.failed_subject, failure.id): failure
-            for position, run in enumerate(self.bench_runs)
-            for failure in run.failures
-            if timed.get((run.failed_subject, failure.id), -1) < position
-        }
+    def failed_cases(self) -> dict[CaseKey, FailedCase]:
+        """The benchmark cases that failed, and that no later run on that kind of machine has timed."""
+        timed = {(one.key.machine, one.key.subject, one.key.id): one.positions[-1] for one in self.series}
+        failed: dict[CaseKey, FailedCase] = {}
+        for position, run in enumerate(self.bench_runs):
+            subject = run.failed_subject
+            if run.complete:
+                failed = {
+                    key: one
+                    for key, one in failed.items()
+                    if key[0] != subject or one.run.commit == run.commit
+                }
+            for failure in run.failures:
+                name = self.policy.current_name(failure.id)
+                if timed.get((run.machine, subject, name), -1) <= position:
+                    failed[subject, name] = FailedCase(failure, run)
+        return failed
 
     @cached_property
     def current(self) -> list[Series]:
-        """The series that are still being timed."""
-        return [series for series in self.series if not series.commits_absent]
+        """The series that are still being timed. A case that now fails has no timing to stand on."""
+        failed = {(one.run.machine, *key) for key, one in self.failed_cases.items()}
+        return [
+            one
+            for one in self.series
+            if not one.commits_absent and (one.key.machine, one.key.subject, one.key.id) not in failed
+        ]
+
+    @cached_property
+    def gates(self) -> list[BenchRun]:
+        """Each subject's newest run of the gate."""
+        return [*{run.failed_subject: run for run in self.bench_runs[-RECENT_RUNS:] if run.gate}.values()]
+
+    @cached_property
+    def gated(self) -> dict[CaseKey, Gated]:
+        """Each case's verdict from the gate: the newest, unless an earlier slowdown still stands."""
+        verdicts: defaultdict[CaseKey, list[Gated]] = defaultdict(list)
+        for run in self.bench_runs[-RECENT_RUNS:]:
+            for case in run.gate.cases if run.gate else ():
+                key = run.failed_subject, self.policy.current_name(case.id)
+                verdicts[key].append(Gated(case, run, run.gate.old if run.gate else ""))
+        standing = {key: _standing(found) for key, found in verdicts.items()}
+        return {
+            key: one
+            for key, one in standing.items()
+            if verdicts[key][-1].case.verdict is not SpeedVerdict.MISSING or one.run in self.gates
+        }
+
+
+def _standing(verdicts: Sequence[Gated]) -> Gated:
+    """To be as fast as the commit that got slower mends nothing, and neither does a verdict that could not tell."""
+    standing, since = verdicts[0], 1.0
+    for before, now in pairwise(verdicts):
+        was, case = standing.case, now.case
+        if (
+            was.verdict is SpeedVerdict.SLOWER
+            and was.estimate
+            and case.verdict not in (was.verdict, SpeedVerdict.MISSING)
+        ):
+            builds_on_it = before.run.commit and not before.run.dirty and before.run.commit[:7] in now.against
+            if builds_on_it and case.verdict is SpeedVerdict.FASTER and case.estimate:
+                since *= case.estimate.ratio
+            if (builds_on_it or not case.judged) and was.estimate.ratio * since > 1 + (was.threshold or 0):
+                continue
+        standing, since = now, 1.0
+    return standing
 
 
 def read_overview(paths: Iterable[Path]) -> Overview:
     """A bad file that was named is an error. One found in a folder is listed, and spoils nothing else."""
-    named = list(paths)
-    collector = Collector(Policy.from_settings(load_settings()))
-    check_runs: defaultdict[str, list[CheckRun]] = defaultdict(list)
-    seen, left_out = set(), []
-    for path in dict.fromkeys(run_files(named)):
-        try:
-            run = read_run(path)
-        except (FormatError, OSError) as error:
-            if path in named:
-                raise
-            left_out.append(str(error))
+    named, policy = list(paths), Policy.from_settings(load_settings())
+    collector, tests = Collector(policy), Outcomes()
+    checks: dict[tuple[str, str], tuple[CheckRun, Outcomes]] = {}
+    sources: defaultdict[str, set[str]] = defaultdict(set)
+    seen, left_out = set[str](), list[str]()
+
+    def leave_out(path: Path, error: Exception) -> None:
+        if path in named and not isinstance(error, UnfitRun):
+            raise error
+        left_out.append(str(error))
+
+    for _, run in read_runs(named, leave_out):
+        if (name := record_name(run)) in seen:
             continue
-        if isinstance(run, BenchRun) and run.flaw:
-            left_out.append(f"{path}: {run.flaw}")
-        elif (name := record_name(run)) not in seen:
-            seen.add(name)
-            if isinstance(run, BenchRun):
-                collector.add(run)
-            else:
-                check_runs[run.subject] = _still_telling([*check_runs[run.subject], run])
+        seen.add(name)
+        sources[run.implementation].update(filter(None, [run.source]))
+        if isinstance(run, BenchRun):
+            collector.add(run)
+        elif run.is_junit:
+            tests.add(run)
+        else:
+            checks.setdefault((run.subject, run.source), (run, Outcomes()))[1].add(run)
     if not seen:
-        raise ValueError("; ".join(left_out) or f"no run files (*.json) in {', '.join(map(str, named))}")
+        raise ValueError(
+            "; ".join(left_out) or f"no run files (*.json, *.xml) in {', '.join(map(str, named))}"
+        )
     for message in left_out:
         print(f"Warning: left out {printable(message)}", file=sys.stderr)
-    bench_runs, series = collector.finish()
-    subjects = sorted(
-        check_runs, key=lambda subject: (check_runs[subject][0].implementation != "reference", subject)
-    )
-    columns = [_column(check_runs[subject]) for subject in subjects]
-    return Overview(columns, len(seen) - len(bench_runs), bench_runs, series, left_out)
 
+    def distinct_name(implementation: str, source: str) -> str:
+        return source if source and len(sources[implementation]) > 1 else implementation
 
-def _still_telling(runs: list[CheckRun]) -> list[CheckRun]:
-    """Newest first, with only the checks that are among the newest two runs of their contract.
-
-    Contracts are taken one by one because `--only` lets a run cover some of them.
-    """
-    kept: list[CheckRun] = []
-    covered: Counter[str] = Counter()
-    for run in sorted(runs, key=lambda run: run.time, reverse=True):
-        checks = [check for check in run.checks if covered[check.contract] < 2]
-        covered.update({check.contract for check in checks})
-        if checks or not kept:
-            kept.append(replace(run, checks=checks))
-    return kept
-
-
-def _column(runs: Sequence[CheckRun]) -> Column:
-    by_contract: defaultdict[str, dict[int, dict[str, Result]]] = defaultdict(lambda: defaultdict(dict))
-    for age, run in enumerate(runs):
-        for check in run.checks:
-            by_contract[check.contract][age][check.id] = check
-    cells, dropped = {}, []
-    for by_age in by_contract.values():
-        (age, newest), *older = by_age.items()
-        earlier = older[0][1] if older else {}
-        for check in newest.values():
-            was = earlier[check.id].status if check.id in earlier else None
-            cells[check.id] = Cell(check, runs[age], was, is_new=bool(earlier) and was is None)
-        dropped += [check_id for check_id in earlier if check_id not in newest]
-    return Column(runs[0], cells, dropped)
+    by_subject: defaultdict[str, Outcomes] = defaultdict(Outcomes)
+    for first, outcomes in checks.values():
+        renamed = replace(first, implementation=distinct_name(first.implementation, first.source))
+        by_subject[renamed.subject].absorb(outcomes)
+    subjects = sorted(by_subject, key=lambda subject: (subject.partition(" (")[0] != "reference", subject))
+    columns = [by_subject[subject].column(subject) for subject in subjects]
+    bench_runs, series = collector.finish(distinct_name)
+    test_runs = sum("-tests-" in name for name in seen)
+    check_runs = len(seen) - len(bench_runs) - test_runs
+    own = tests.column("tests") if test_runs else None
+    return Overview(columns, own, check_runs, test_runs, bench_runs, series, left_out, policy)

@@ -1,11 +1,10 @@
 """Turns stored files into runs. What is wrong with a file is a `FormatError` that names it."""
 
-import fnmatch
 import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -13,8 +12,20 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from tensorbaton import FormatError
-from tensorbaton_ci.runs import BenchRun, Case, CheckRun, Machine, Parameter, Ratio, Run, subject_of
-from tensorbaton_conformance.results import CheckFile, Result
+from tensorbaton_ci.junit_reading import junit_document
+from tensorbaton_ci.runs import (
+    BenchRun,
+    Case,
+    CheckRun,
+    ForeignFile,
+    Machine,
+    Parameter,
+    Ratio,
+    Run,
+    UnfitRun,
+)
+from tensorbaton_ci.verdicts import CaseComparison, Comparison
+from tensorbaton_conformance.results import CheckFile, Result, Status
 
 FORMAT = 1
 MAX_BYTES = 1 << 30
@@ -77,8 +88,10 @@ class _Figures(msgspec.Struct):
     ratios: list[_Ratio] = []
 
 
-class _Failures(msgspec.Struct):
+class _Ours(msgspec.Struct):
     implementation: str = ""
+    source: str = ""
+    gate: Document = {}
     device: str = "cpu"
     failures: list[Result] = []
 
@@ -87,31 +100,96 @@ class _BenchFile(msgspec.Struct):
     benchmarks: list[Document]
     machine_info: Document = {}
     commit_info: Document = {}
-    tensorbaton: _Failures = msgspec.field(default_factory=_Failures)
+    tensorbaton: _Ours = msgspec.field(default_factory=_Ours)
+    complete: bool = False
+
+
+class _TestFile(msgspec.Struct):
+    """A JUnit file, as a history stores it."""
+
+    junit: list[Result]
+    file: str = ""
+    error: str = ""
+    commit: str = ""
+    batch: str = ""
+    complete: bool = False
+
+
+class _Kinds(msgspec.Struct):
+    """Decoding into this builds no objects, however large the file."""
+
+    benchmarks: msgspec.Raw = msgspec.Raw()
+    checks: msgspec.Raw = msgspec.Raw()
+    junit: msgspec.Raw = msgspec.Raw()
 
 
 def read_run(path: Path) -> Run:
     return parse_run(read_document(path), path)
 
 
-def run_files(paths: Iterable[Path]) -> Iterator[Path]:
-    """Each file, and the JSON files at any depth of each folder, except hidden ones."""
-    for path in paths:
-        if path.is_dir():
-            # Not `rglob`, which raises when another job removes its hidden scratch folder.
-            for folder, inner, names in os.walk(path):
-                inner[:] = sorted(name for name in inner if name[0] != ".")
-                yield from (Path(folder, name) for name in sorted(fnmatch.filter(names, "[!.]*.json")))
+def read_runs(
+    paths: Sequence[Path], leave_out: Callable[[Path, Exception], None]
+) -> Iterator[tuple[Document, Run]]:
+    """The runs in files and folders. A file that is unfit goes to `leave_out`, and spoils no other."""
+    for path in dict.fromkeys(run_files(paths)):
+        try:
+            if path not in paths and not path.is_file():
+                raise FormatError(f"{path}: not a file that can be read")
+            document = read_document(path, named=path in paths)
+            run = parse_run(document, path)
+            if isinstance(run, BenchRun) and run.flaw:
+                raise UnfitRun(f"{path}: {run.flaw}")
+        except (ValueError, OSError) as error:
+            if path in paths or not isinstance(error, ForeignFile):
+                leave_out(path, error)
         else:
+            yield document, run
+
+
+def run_files(paths: Iterable[Path]) -> Iterator[Path]:
+    """Each file, and the JSON and XML files at any depth of each folder, except hidden ones."""
+    for path in paths:
+        if not path.is_dir():
             yield path
+            continue
+        unlisted: list[OSError] = []
+        # Not `rglob`, which raises when another job removes its hidden scratch folder.
+        for folder, inner, names in os.walk(path, onerror=unlisted.append):
+            inner[:] = sorted(name for name in inner if name[0] != ".")
+            names = [name for name in names if name[0] != "." and name.lower().endswith((".json", ".xml"))]
+            yield from (Path(folder, name) for name in sorted(names))
+        yield from (Path(error.filename) for error in unlisted)
 
 
-def read_document(path: Path) -> Document:
+def read_document(path: Path, named: bool = True) -> Document:
     if path.stat().st_size > MAX_BYTES:
         raise FormatError(f"{path}: larger than the limit of 1 GiB")
-    content = path.read_bytes()
-    if not content.strip():
-        raise FormatError(f"{path}: the file is empty; its run was cut off, timed nothing or used xdist")
+    try:
+        content = path.read_bytes()
+        if not content.strip():
+            raise FormatError("the file is empty; its run was cut off, timed nothing or used xdist")
+        if re.match(rb"[\xef\xbb\xbf\xfe\xff\0\s]*<", content):
+            return junit_document(content, named) | {"file": path.name}
+        return _json_document(content)
+    except MemoryError:
+        raise FormatError(f"{path}: too large for the memory that is free") from None
+    except ForeignFile as error:
+        raise ForeignFile(f"{path}: {error}") from None
+    except (ValueError, OverflowError) as error:
+        raise FormatError(f"{path}: {error}") from None
+
+
+def _json_document(content: bytes) -> Document:
+    foreign = FormatError(
+        "neither a pytest-benchmark file nor a check file: it has no 'benchmarks' or 'checks'"
+    )
+    try:
+        if not any(msgspec.structs.astuple(msgspec.json.decode(content, type=_Kinds))):
+            raise foreign
+    except msgspec.ValidationError:
+        raise foreign from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        pass  # `json` also takes NaN and UTF-16, and says more about a fault
     try:
         document = json.loads(content)
     except json.JSONDecodeError as error:
@@ -121,20 +199,19 @@ def read_document(path: Path) -> Document:
             cause = f"cut off (truncated) after {len(content):,} bytes, so not valid JSON"
         else:
             cause = "not valid JSON"
-        raise FormatError(f"{path}: {cause} ({error})") from None
+        raise FormatError(f"{cause} ({error})") from None
     except (ValueError, RecursionError) as error:
-        raise FormatError(f"{path}: not JSON text ({error})") from None
-    if not isinstance(document, dict) or not ("benchmarks" in document or "checks" in document):
-        raise FormatError(
-            f"{path}: neither a pytest-benchmark file nor a check file: it has no 'benchmarks' or 'checks'"
-        )
+        raise FormatError(f"not JSON text ({error})") from None
+    if not isinstance(document, dict) or document.keys().isdisjoint(_Kinds.__struct_fields__):
+        raise foreign
     return document
 
 
 def parse_run(document: Document, path: Path) -> Run:
+    parse = _bench_run if "benchmarks" in document else _check_run if "checks" in document else _test_run
     try:
         time = _time(document.get("datetime")) or datetime.fromtimestamp(path.stat().st_mtime, UTC)
-        return (_bench_run if "benchmarks" in document else _check_run)(document, path, time)
+        return parse(document, path, time)
     except (ValueError, OverflowError, RecursionError, msgspec.ValidationError) as error:
         raise FormatError(f"{path}: {error}") from None
 
@@ -159,22 +236,46 @@ def _check_run(document: Document, path: Path, time: datetime) -> CheckRun:
     _require_format(document)
     file = _typed(document, CheckFile)
     _require_unique(check.id for check in file.checks)
+    # Version 0.1.0 did not say which notices had failed the run.
+    complaints = file.complaints or [line for line in file.notices if line.startswith("required")]
     return CheckRun(
         path=path,
         time=time,
         commit=file.commit or "",
+        error=file.error or ("" if file.checks else "no check ran"),
+        checks=[*map(_completed, file.checks)],
+        batch=time.isoformat(),
+        complete=file.complete,
         implementation=file.implementation,
+        source=file.source,
         version=str(file.version or ""),
         device=file.device or "",
         transport=file.transport or "",
         seed=file.seed,
-        error=file.error or ("" if file.checks else "no check ran"),
-        notices=file.notices,
-        checks=[
-            msgspec.structs.replace(one, contract=one.contract or one.id.partition(".")[0])
-            for one in file.checks
-        ],
+        notices=[line for line in file.notices if line not in complaints],
+        complaints=complaints,
     )
+
+
+def _completed(check: Result) -> Result:
+    """Version 0.1.0 had what was seen only as a part of the detail."""
+    seen = check.seen
+    if not seen and check.status is not Status.PASSED:
+        seen = report_field(check.detail, "Seen") or check.detail
+    return msgspec.structs.replace(check, contract=check.contract or check.id.partition(".")[0], seen=seen)
+
+
+def report_field(detail: str, name: str) -> str:
+    """The text after `Seen:`, say, in the report of a failure."""
+    match = re.search(rf"^{name}: +(.*(?:\n {{10}}.*)*)", detail, re.MULTILINE)
+    return match[1].replace("\n" + " " * 10, "\n") if match else ""
+
+
+def _test_run(document: Document, path: Path, time: datetime) -> CheckRun:
+    _require_format(document)
+    file = msgspec.convert({key: value for key, value in document.items() if value is not None}, _TestFile)
+    name = Path(file.file) if file.file else path
+    return CheckRun(name, time, file.commit, file.error, file.junit, file.batch, file.complete, is_junit=True)
 
 
 def _bench_run(document: Document, path: Path, time: datetime) -> BenchRun:
@@ -190,6 +291,7 @@ def _bench_run(document: Document, path: Path, time: datetime) -> BenchRun:
     commit_id = str(commit.get("id") or "")
     foreign = [entry for entry, case in zip(file.benchmarks, cases, strict=True) if not case.implementation]
     traces = [machine, *(entry.get(key) for entry in foreign for key in ("extra_info", "params"))]
+    ours, gate = file.tensorbaton, _gate(file)
     return BenchRun(
         path=path,
         time=time,
@@ -202,8 +304,24 @@ def _bench_run(document: Document, path: Path, time: datetime) -> BenchRun:
         python_version=str(machine.get("python_version") or ""),
         xdist=bool(machine.get("xdist")) or any(map(_names_xdist_worker, traces)),
         cases=cases,
-        failures=file.tensorbaton.failures,
-        failed_subject=subject_of(file.tensorbaton.implementation, file.tensorbaton.device),
+        failures=ours.failures,
+        implementation=ours.implementation or (cases[0].implementation if cases and gate else ""),
+        source=ours.source,
+        device=cases[0].device if cases and gate else ours.device,
+        gate=gate,
+        project=str(commit.get("project") or ""),
+        complete=file.complete,
+    )
+
+
+def _gate(file: _BenchFile) -> Comparison | None:
+    if file.tensorbaton.gate:
+        return Comparison.from_stored(file.tensorbaton.gate)
+    # Version 0.1.0 stored each verdict with its case, and did not name the sides.
+    figures = (entry.get("extra_info") or {} for entry in file.benchmarks)
+    verdicts = [one["gate"] for one in figures if one.keys() >= {"format", "contract", "gate"}]
+    return (
+        Comparison("the old side", "", msgspec.convert(verdicts, list[CaseComparison])) if verdicts else None
     )
 
 

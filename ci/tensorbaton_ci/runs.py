@@ -1,4 +1,4 @@
-"""One model of stored runs: our check files, and pytest-benchmark files from any project."""
+"""One model of stored runs: our check files, and JUnit and pytest-benchmark files from any project."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,24 +6,53 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from tensorbaton_conformance.results import Result
+from tensorbaton import FormatError
+from tensorbaton_ci.verdicts import Comparison
+from tensorbaton_conformance.results import Result, Status
 
 Parameter = str | int | float | bool
+
+BEST_FIRST = [
+    Status.UNSUPPORTED,
+    Status.NOT_RUN,
+    Status.PASSED,
+    Status.KNOWN,
+    Status.FAILED,
+    Status.TIMEOUT,
+    Status.CRASHED,
+]
+
+
+class UnfitRun(ValueError):
+    """A well-formed run from which nothing can be concluded."""
+
+
+class ForeignFile(FormatError):
+    """XML of another kind, such as a coverage report. In a folder it is passed over."""
 
 
 @dataclass(frozen=True)
 class CheckRun:
+    """A run of our checks or, with `is_junit`, of a project's own tests."""
+
     path: Path
     time: datetime
     commit: str
-    implementation: str
-    version: str
-    device: str
-    transport: str
-    seed: int | None
     error: str
-    notices: Sequence[str]
     checks: Sequence[Result]
+    batch: str
+    """Runs of one batch tested the same code, so a pass in one of them does not undo a failure in another."""
+    complete: bool
+    """Whether a check that the batch lacks no longer exists."""
+    is_junit: bool = False
+    implementation: str = "tests"
+    source: str = ""
+    version: str = ""
+    device: str = ""
+    transport: str = ""
+    seed: int | None = None
+    notices: Sequence[str] = ()
+    complaints: Sequence[str] = ()
 
     @property
     def subject(self) -> str:
@@ -109,15 +138,25 @@ class BenchRun:
     xdist: bool
     cases: Sequence[Case]
     failures: Sequence[Result] = ()
-    """Our cases that hung, crashed or got a wrong result."""
-    failed_subject: str = ""
+    """The cases that hung, crashed or got a wrong result."""
+    implementation: str = ""
+    source: str = ""
+    device: str = "cpu"
+    gate: Comparison | None = None
+    project: str = ""
+    complete: bool = False
+
+    @property
+    def failed_subject(self) -> str:
+        """Whose the failures and the gate's verdicts are."""
+        return subject_of(self.implementation, self.device)
 
     @property
     def flaw(self) -> str:
         """Why nothing can be concluded from this run, or an empty string."""
         if self.xdist:
             return "its timings were taken under pytest-xdist, beside other tests; time again without -n"
-        if not self.cases and not self.failures:
+        if not self.cases and not self.failures and not self.gate:
             return "it is an empty run, with no benchmarks; pytest-benchmark times nothing under xdist"
         return ""
 

@@ -65,7 +65,8 @@ def _store(stem: str, by_contract: bool, file: CheckFile) -> None:
     """By contract, the files are those that separate runs with `--only` would have written."""
     contracts = dict.fromkeys(check.contract for check in file.checks if by_contract)
     for contract in contracts:
-        part = msgspec.structs.replace(file, checks=[one for one in file.checks if one.contract == contract])
+        checks = [one for one in file.checks if one.contract == contract]
+        part = msgspec.structs.replace(file, checks=checks, complete=False)
         write_output(Path(f"{stem}-{contract}.json"), part.as_json())
     if not contracts:
         write_output(Path(f"{stem}.json"), file.as_json())

@@ -10,7 +10,8 @@ from ._options import spare_inputs
 
 def export(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="FILE_OR_DIR...", help="Check and benchmark files, or a history.")
+        list[Path],
+        typer.Argument(metavar="FILE_OR_DIR...", help="JUnit, check and benchmark files, or a history."),
     ],
     junit: Annotated[Path | None, typer.Option(help="Write JUnit XML here.")] = None,
     markdown: Annotated[Path | None, typer.Option(help="Write a Markdown job summary here.")] = None,
@@ -45,3 +46,5 @@ def export(
     overview = read_overview(paths)
     for path, text in [(path, render(overview)) for path, render, _ in wanted]:
         write_output(path, text)
+    if overview.failed_cases and not (junit or markdown):
+        raise typer.Exit(1)  # no output holds the failure

@@ -8,11 +8,15 @@ import typer
 
 def report(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="FILE_OR_DIR...", help="Check and benchmark files, or a history.")
+        list[Path],
+        typer.Argument(metavar="FILE_OR_DIR...", help="JUnit, check and benchmark files, or a history."),
     ],
     out: Annotated[Path, typer.Option(help="The folder for index.html.")] = Path("tensorbaton-report"),
+    name: Annotated[
+        str | None, typer.Option(help="The project's name. Default: that in pyproject.toml.")
+    ] = None,
 ) -> None:
     """Write the dashboard: one page that needs no server and no network."""
     from tensorbaton_ci.dashboard import write_report
 
-    typer.echo(f"wrote {write_report(paths, out)}")
+    typer.echo(f"wrote {write_report(paths, out, name)}")

@@ -18,6 +18,7 @@ from tensorbaton_ci.overview import Overview
 from tensorbaton_ci.runs import Case, Machine
 
 _SPARK_POINTS = 50
+_MIB = 1 << 20
 
 
 @dataclass
@@ -37,13 +38,18 @@ class Curve:
     def subjects(self) -> list[str]:
         return list(dict.fromkeys(subject for subject, _ in self.lines))
 
+    @property
+    def peers(self) -> list[str]:
+        cases = (case for points in self.lines.values() for case in points.values())
+        return list(dict.fromkeys(ratio.against for case in cases for ratio in case.ratios))
+
 
 def scaling_curves(series: Iterable[Series]) -> list[Curve]:
     curves: dict[tuple[str, str, Machine], Curve] = {}
     for one in series:
         case = one.latest
         for axis, value in case.params.items():
-            if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
+            if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300:
                 rest = ", ".join(f"{name}={other}" for name, other in case.params.items() if name != axis)
                 key = case.name, axis, one.key.machine
                 curves.setdefault(key, Curve(*key)).lines[one.key.subject, rest][value] = case
@@ -102,6 +108,8 @@ def _curve(curve: Curve) -> dict[str, Any]:
     lines: list[dict[str, Any]] = []
     for number, ((subject, rest), points) in enumerate(curve.lines.items()):
         cases = sorted(points.items())
+        unit = cases[0][1].throughput_unit
+        unit, scale = ("MiB/s", _MIB) if unit in ("B/s", "bytes/s") else (unit, 1)
         label = ", ".join(filter(None, [subject if len(curve.subjects) > 1 or not rest else "", rest]))
         line = {"subject": printable(subject), "colour": number, "label": without_tags(label or curve.name)}
         lines.append(
@@ -111,10 +119,10 @@ def _curve(curve: Curve) -> dict[str, Any]:
                 "x": [x for x, _ in cases],
                 "median": [case.median for _, case in cases],
                 "p99": [case.p99 for _, case in cases],
-                "throughput": [case.throughput for _, case in cases],
-                "memory": [case.peak_memory for _, case in cases],
+                "throughput": [case.throughput and case.throughput / scale for _, case in cases],
+                "memory": [case.peak_memory and case.peak_memory / _MIB for _, case in cases],
                 "oversubscribed": [case.oversubscribed for _, case in cases],
-                "unit": without_tags(cases[0][1].throughput_unit),
+                "unit": without_tags(unit),
             }
         )
         others: defaultdict[tuple[str, str], dict[float, float]] = defaultdict(dict)

@@ -1,8 +1,9 @@
 """Fills the page's template."""
 
+import contextlib
 import hashlib
-import math
 import re
+import tomllib
 from collections import defaultdict
 from collections.abc import Sequence
 from importlib import resources
@@ -10,14 +11,17 @@ from pathlib import Path
 
 import jinja2
 
-from tensorbaton_ci.attention import needing_attention
-from tensorbaton_ci.dashboard import charts
+from tensorbaton_ci.attention import gist, known_failures, needing_attention
+from tensorbaton_ci.dashboard import charts, details, peers
+from tensorbaton_ci.history.outcomes import Cell, Column
 from tensorbaton_ci.history.series import Series
 from tensorbaton_ci.output import text
-from tensorbaton_ci.overview import Cell, Overview, read_overview
+from tensorbaton_ci.overview import FailedCase, Gated, Overview, read_overview
 from tensorbaton_ci.runs import Run
 from tensorbaton_conformance.files import make_way, write_output
-from tensorbaton_conformance.results import Result, Status
+from tensorbaton_conformance.git import git
+from tensorbaton_conformance.results import Status
+from tensorbaton_conformance.settings import settings_file
 
 # Each status has a shape of its own, so that colour is never the only sign.
 _MARKS = {
@@ -26,26 +30,46 @@ _MARKS = {
     Status.TIMEOUT: "∞",
     Status.CRASHED: "!",
     Status.KNOWN: "≈",
-    Status.UNSUPPORTED: "\N{EN DASH}",
     Status.NOT_RUN: "?",
+    Status.UNSUPPORTED: "\N{EN DASH}",
 }
-_RATIO_REACH = 32
+# How our page begins, now and in version 0.1.0. A page that merely quotes either is not ours.
+_OURS = (
+    r'\A\s*<!doctype html>\s*<html lang="en">\s*<head>\s*(<meta [^>]*>\s*)*'
+    r'(<meta name="generator" content="tensorbaton">|<title>(\(\d+\) )?tensorbaton report</title>)'
+)
+
+Rows = dict[str, dict[str, list[Cell | None]]]
+"""By group and id, each column's result."""
 
 
 def page_in(out: Path) -> Path:
     """Where the page goes. Someone else's file there is refused; an earlier page stays until it is replaced."""
-    make_way(out / "index.html", r"<title>(\(\d+\) )?tensorbaton report</title>", remove=False)
+    make_way(out / "index.html", _OURS, remove=False)
     return out / "index.html"
 
 
-def write_report(paths: Sequence[Path], out: Path) -> Path:
+def write_report(paths: Sequence[Path], out: Path, name: str | None = None) -> Path:
     """Writes `out/index.html` from run files and folders of them, and returns its path."""
-    page = page_in(out)
-    write_output(page, _render(read_overview(paths)))
+    page, overview = page_in(out), read_overview(paths)
+    write_output(page, _render(overview, name or _project_name(overview)))
     return page
 
 
-def _render(overview: Overview) -> str:
+def _project_name(overview: Overview) -> str:
+    if path := settings_file():
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        for table in (settings.get("project"), settings.get("tool", {}).get("poetry")):
+            if isinstance(table, dict) and table.get("name"):
+                return str(table["name"])
+    if recorded := [run.project for run in overview.bench_runs if run.project]:
+        return recorded[-1]
+    with contextlib.suppress(OSError):
+        return Path(git("rev-parse", "--show-toplevel")).name
+    return Path.cwd().name
+
+
+def _render(overview: Overview, project: str) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tensorbaton_ci.dashboard"),
         autoescape=True,
@@ -55,16 +79,28 @@ def _render(overview: Overview) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     helpers = [text.byte_count, text.change, text.counted, text.duration, text.figure, text.rate]
-    helpers += [text.printable, charts.sparkline, anchor, ratio_position]
+    helpers += [text.printable, charts.sparkline, details.blocks, anchor, gist, rows_of]
     environment.filters.update({helper.__name__: helper for helper in helpers})
 
     curves = charts.scaling_curves(overview.current)
     trends = sorted((series for series in overview.series if len(series.medians) > 1), key=_urgency)
-    runs: list[Run] = [*overview.bench_runs, *(column.run for column in overview.columns)]
+    runs: list[Run] = [*overview.bench_runs, *(column.run for column in overview.all_columns)]
+    standings = peers.standings(overview.current)
+    items, known = needing_attention(overview), known_failures(overview)
+    subjects = [column.subject for column in overview.columns] + [one.key.subject for one in overview.series]
+    subjects += [subject for subject, _ in [*overview.failed_cases, *overview.gated]]
+    groups = [group for column in overview.all_columns for group in rows_of([column])]
+    groups += [one.latest.group for one in overview.series] + [item.contract for item in items]
     page = environment.get_template("page.html.j2").render(
+        project=project,
         overview=overview,
-        items=needing_attention(overview),
-        contracts=_rules_by_contract(overview),
+        items=items,
+        known=known,
+        standings=standings,
+        against_peers=peers.against_peers(overview.current, standings),
+        case_groups={(one.key.subject, one.key.id): one.latest.group for one in overview.series},
+        subjects=[*dict.fromkeys(filter(None, subjects))],
+        groups=[*dict.fromkeys(filter(None, groups))],
         curves=curves,
         trends=trends,
         data=charts.chart_data(overview, curves, trends),
@@ -78,12 +114,14 @@ def _render(overview: Overview) -> str:
     return text.printable(page).replace("<!-- plotly -->", script)
 
 
-def _rules_by_contract(overview: Overview) -> dict[str, dict[str, Result]]:
-    contracts: defaultdict[str, dict[str, Result]] = defaultdict(dict)
-    for column in overview.columns:
-        for cell in column.cells.values():
-            contracts[cell.check.contract].setdefault(cell.check.id, cell.check)
-    return dict(contracts)
+def rows_of(columns: Sequence[Column]) -> Rows:
+    """A rule that no implementation offers has no row."""
+    rows: Rows = defaultdict(dict)
+    for column in columns:
+        for id, cell in column.cells.items():
+            if cell.check.status is not Status.UNSUPPORTED or cell.change:
+                rows[cell.check.contract][id] = [one.cells.get(id) for one in columns]
+    return dict(rows)
 
 
 def _urgency(series: Series) -> tuple[bool, int, int]:
@@ -91,13 +129,18 @@ def _urgency(series: Series) -> tuple[bool, int, int]:
     return series.commits_absent > 0, -newest_slowdown, -bool(series.steps)
 
 
-def anchor(target: Cell | Result | Series | charts.Curve, section: str = "") -> str:
+def anchor(target: Cell | Series | FailedCase | Gated | charts.Curve, section: str = "") -> str:
     """An element id that is safe in an address and stays the same from one build of the page to the next."""
     match target:
         case Cell():
-            return anchor(target.check)
-        case Result():
-            section, name, identity = "check", target.id, target.id
+            section, name = "test" if target.run.is_junit else "check", target.check.id
+            identity = name
+        case FailedCase():
+            section, name = "failed", target.result.id
+            identity = repr((target.run.failed_subject, name))
+        case Gated():
+            section, name = "gate", target.case.id
+            identity = repr((target.run.failed_subject, name))
         case Series():
             section = section or ("trend" if len(target.medians) > 1 else "timing")
             name, identity = target.key.id, repr(target.key)
@@ -106,9 +149,3 @@ def anchor(target: Cell | Result | Series | charts.Curve, section: str = "") -> 
     slug = re.sub(r"[^\w.]+", "-", name, flags=re.ASCII).strip("-")
     suffix = "" if slug == identity else "-" + hashlib.sha256(ascii(identity).encode()).hexdigest()[:8]
     return f"{section}-{slug}{suffix}"
-
-
-def ratio_position(ratio: float) -> float:
-    """Percent along a logarithmic bar whose middle is a ratio of 1."""
-    within_reach = min(max(ratio, 1 / _RATIO_REACH), _RATIO_REACH)
-    return round(50 + 50 * math.log(within_reach, _RATIO_REACH), 1)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tensorbaton_ci.attention import Item, needing_attention
+from tensorbaton_ci.attention import Item, gist, known_failures, needing_attention
 from tensorbaton_ci.history.series import Series
 from tensorbaton_ci.output import junit
 from tensorbaton_ci.output.text import (
@@ -16,11 +16,12 @@ from tensorbaton_ci.output.text import (
     rate,
     without_tags,
 )
-from tensorbaton_ci.overview import Cell, Overview
+from tensorbaton_ci.overview import FailedCase, Gated, Overview
 from tensorbaton_conformance.results import Status
 
 # GitHub drops a job summary of more than 1 MiB.
 _MOST_ITEMS = 50
+_MOST_KNOWN = 200
 _MOST_ROWS = 1000
 _MOST_CHARACTERS = 3000
 
@@ -39,12 +40,19 @@ def as_markdown(overview: Overview) -> str:
         blocks += _item(item)
     if len(items) > _MOST_ITEMS:
         blocks.append(f"The dashboard lists {len(items) - _MOST_ITEMS} more.")
-    if overview.columns:
-        rows = [
-            [column.run.subject, *(str(column.counts().get(status, 0)) for status in Status)]
-            for column in overview.columns
+    if known := known_failures(overview):
+        rows = [[item.title, item.subject, item.text] for item in known[:_MOST_KNOWN]]
+        blocks += [
+            f"## Known to fail: {len(known)}",
+            f"<details><summary>{counted(len(rows), 'reason')}</summary>",
+            markdown_table(["what", "implementation", "why"], rows),
+            "</details>",
         ]
-        blocks += ["## Conformance", markdown_table(["implementation", *Status], rows)]
+    if columns := overview.all_columns:
+        # What an implementation does not offer is no result of it.
+        statuses = [status for status in Status if status is not Status.UNSUPPORTED]
+        rows = [[one.subject, *(str(one.counts().get(status, 0)) for status in statuses)] for one in columns]
+        blocks += ["## Results", markdown_table(["of", *statuses], rows)]
     by_machine = defaultdict(list)
     for series in overview.current[:_MOST_ROWS]:
         by_machine[series.key.machine].append(_timing(series))
@@ -62,40 +70,46 @@ def as_markdown(overview: Overview) -> str:
 
 
 def as_junit(overview: Overview) -> str:
-    """Only a passed check passes. Timings are listed but not judged: that takes a comparison."""
+    """Only a passed check passes. A timing fails only if the gate has judged it."""
     suites: defaultdict[str, list[junit.Entry]] = defaultdict(list)
     for message in overview.left_out:
         suites["files"].append(junit.Entry(message, "error", message))
-    for column in overview.columns:
-        if column.run.error:
-            suites[column.run.subject].append(junit.Entry("run", "error", "broken run", column.run.error))
-        for cell in column.cells.values():
-            check = cell.check
-            message = ": ".join(filter(None, [check.status, check.rule]))
+    for column in overview.all_columns:
+        entries = suites[column.subject]
+        if column.errors:
+            entries.append(junit.Entry("run", "error", "broken run", "\n".join(column.errors)))
+        entries += (junit.Entry(line, "failure", line) for line in column.complaints)
+        for check in (cell.check for cell in column.cells.values()):
+            message = ": ".join(filter(None, [check.status, gist(check)]))
             outcome = _OUTCOMES.get(check.status, "skipped")
-            suites[column.run.subject].append(
-                junit.Entry(check.id, outcome, message, check.detail, check.seconds)
-            )
-    for (subject, id), failure in overview.failed_cases.items():
-        entry = junit.Entry(id, _OUTCOMES.get(failure.status, "error"), failure.status, failure.detail)
-        suites[f"benchmarks {subject}"].append(entry)
+            entries.append(junit.Entry(check.id, outcome, message, check.detail, check.seconds))
+    judged = set()
+    for item in needing_attention(overview):
+        if isinstance(item.about, FailedCase | Gated):
+            outcome = "failure" if item.kind.is_severe else "error"
+            outcome = _OUTCOMES.get(item.result.status, "error") if item.result else outcome
+            entry = junit.Entry(item.title, outcome, item.text, item.result.detail if item.result else "")
+            suites[f"benchmarks {item.subject}".strip()].append(entry)
+            judged.add((item.subject, item.title))
     for series in overview.current:
-        median = series.latest.median
-        title = f"benchmarks {series.key.subject}".strip() + f" on {series.key.machine}"
-        suites[title].append(
-            junit.Entry(series.key.id, "passed", f"median {duration(median)}", seconds=median)
-        )
+        if (series.key.subject, series.key.id) not in judged:
+            median = series.latest.median
+            title = f"benchmarks {series.key.subject}".strip() + f" on {series.key.machine}"
+            suites[title].append(
+                junit.Entry(series.key.id, "passed", f"median {duration(median)}", seconds=median)
+            )
     return junit.document(suites)
 
 
 def _item(item: Item) -> Iterator[str]:
     what = ": ".join(filter(None, [item.subject, item.title, item.text[:_MOST_CHARACTERS]]))
     yield f"**{item.kind.capitalize()}** {markdown_text(what)}"
-    if isinstance(item.about, Cell) and (detail := item.about.check.detail):
-        cut = "\n[...]" if len(detail) > _MOST_CHARACTERS else ""
+    if item.result and (detail := item.result.detail):
+        if len(detail) > _MOST_CHARACTERS:  # a test's report ends with its error and its replay command
+            detail = f"{detail[: _MOST_CHARACTERS // 2]}\n[...]\n{detail[-_MOST_CHARACTERS // 2 :]}"
         # A block that opens with <pre> runs to </pre>, whatever Markdown lies between.
         yield "<details><summary>Detail</summary>"
-        yield f"<pre>{without_tags(detail[:_MOST_CHARACTERS])}{cut}</pre>"
+        yield f"<pre>{without_tags(detail)}</pre>"
         yield "</details>"
 
 

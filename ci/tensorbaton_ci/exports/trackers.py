@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from tensorbaton_ci.history.series import Series
-from tensorbaton_ci.output.text import counted, figure
+from tensorbaton_ci.output.text import complain, counted, figure
 from tensorbaton_ci.overview import Overview
 from tensorbaton_ci.runs import Case
 
@@ -46,7 +46,14 @@ def as_bencher_v1(overview: Overview) -> str:
     named = _named(overview)
     variants = Counter((name.partition("[")[0], repr(case.params)) for name, case in named.items())
     for name, case in named.items():
-        latency = {"median": case.median, "min": case.minimum, "p90": case.p90, "p99": case.p99}
+        # A threshold looks at the metric `value` unless it names another.
+        latency = {
+            "value": case.median,
+            "median": case.median,
+            "min": case.minimum,
+            "p90": case.p90,
+            "p99": case.p99,
+        }
         measures = {"latency": _nanoseconds(latency), **_other_measures(case)}
         family = name.partition("[")[0]
         # Other projects' parameters may be objects, whose text holds an address that changes every run.
@@ -59,6 +66,8 @@ def as_bencher_v1(overview: Overview) -> str:
 
 def _named(overview: Overview) -> dict[str, Case]:
     """Trackers know a benchmark by its name alone, so one name must not stand for two series."""
+    if failed := ["/".join(filter(None, key)) for key in overview.failed_cases]:
+        complain(f"these benchmarks failed, and a tracker's format cannot say so: {', '.join(failed)}")
     if not overview.current:
         raise ValueError("there are no benchmarks in these files to export")
     machines = {series.key.machine for series in overview.current}

@@ -1,7 +1,7 @@
 """Sorts the cases of many runs into series."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
@@ -67,38 +67,47 @@ class Collector:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._runs: list[BenchRun] = []
-        self._medians: defaultdict[Key, dict[int, float]] = defaultdict(dict)
-        self._latest: dict[Key, tuple[tuple[datetime, datetime], Case]] = {}
+        # Both are by key and source, since only all runs together show whether a name is ambiguous.
+        self._medians: defaultdict[tuple[Key, str], dict[int, float]] = defaultdict(dict)
+        self._latest: dict[tuple[Key, str], tuple[tuple[datetime, datetime], Case]] = {}
 
     def add(self, run: BenchRun) -> None:
         number, place = len(self._runs), order(run)
         self._runs.append(replace(run, cases=()))
         for (subject, name), case in self._policy.renamed_cases(run.cases).items():
-            key = Key(run.machine, subject, case.ranks, name)
+            key = Key(run.machine, subject, case.ranks, name), run.source
             self._medians[key][number] = case.median
             if key not in self._latest or place >= self._latest[key][0]:
                 self._latest[key] = place, case
 
-    def finish(self) -> tuple[list[BenchRun], list[Series]]:
-        """The runs in order, without their cases, and the series."""
+    def finish(self, name: Callable[[str, str], str]) -> tuple[list[BenchRun], list[Series]]:
+        """The runs in order, without their cases, and the series. `name` takes an implementation and its source."""
+        all_medians: defaultdict[Key, dict[int, float]] = defaultdict(dict)
+        newest: dict[Key, Case] = {}
+        for (stored, source), (_, case) in sorted(self._latest.items(), key=lambda item: item[1][0]):
+            case = replace(case, implementation=name(case.implementation, source))
+            key = stored._replace(subject=case.subject)
+            all_medians[key] |= self._medians[stored, source]
+            newest[key] = case
         numbers = sorted(range(len(self._runs)), key=lambda number: order(self._runs[number]))
         runs = [self._runs[number] for number in numbers]
+        runs = [replace(run, implementation=name(run.implementation, run.source)) for run in runs]
         position_of = {number: position for position, number in enumerate(numbers)}
 
         # A run may cover one contract, test file or rank count; a case is absent only beside its like.
         def cohort(key: Key) -> tuple[object, ...]:
             file, colons, _ = key.id.partition("::")
-            return key.machine, key.subject, key.ranks, self._latest[key][1].group, colons and file
+            return key.machine, key.subject, key.ranks, newest[key].group, colons and file
 
         cohort_runs: defaultdict[tuple[object, ...], set[int]] = defaultdict(set)
-        for key, by_run in self._medians.items():
+        for key, by_run in all_medians.items():
             cohort_runs[cohort(key)].update(by_run)
 
         series = []
-        for key, by_run in self._medians.items():
+        for key, by_run in all_medians.items():
             positions = sorted(position_of[number] for number in by_run)
             medians = [by_run[numbers[position]] for position in positions]
-            latest = self._latest[key][1]
+            latest = newest[key]
             threshold = self._policy.threshold(key.id, latest.contended)
             later = (position_of[n] for n in cohort_runs[cohort(key)] if position_of[n] > positions[-1])
             absent = len({runs[at].commit or at for at in later} - {runs[positions[-1]].commit})

@@ -4,14 +4,17 @@ There is no index and no lock. A file's name follows from its run, and it appear
 all, so jobs cannot clash and two copies of a history merge by copying files.
 """
 
+import contextlib
 import hashlib
 import json
-from collections.abc import Iterable
+import secrets
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tensorbaton_ci.reading import Document, parse_run, read_document, run_files
-from tensorbaton_ci.runs import BenchRun, Run
+from tensorbaton_ci.reading import Document, read_runs
+from tensorbaton_ci.runs import BenchRun, CheckRun, Run
 from tensorbaton_conformance.files import write_output
+from tensorbaton_conformance.git import git
 
 
 def record_name(run: Run) -> str:
@@ -21,28 +24,56 @@ def record_name(run: Run) -> str:
         results = [f"{case.subject} {case.id} {case.median!r}" for case in run.cases]
         results += [f"{run.failed_subject} {failure.id} {failure.detail}" for failure in run.failures]
     else:
-        kind, setting = "check", repr((run.subject, run.seed, run.error))
+        kind, setting = "tests" if run.is_junit else "check", repr((run.subject, run.seed, run.error))
         results = [f"{check.id} {check.status} {check.detail}" for check in run.checks]
-    digest = hashlib.sha256(json.dumps([run.time.isoformat(), run.commit, setting, results]).encode())
+    commit = "" if kind == "tests" else run.commit  # a JUnit file gets its commit by being recorded
+    digest = hashlib.sha256(
+        json.dumps([run.time.isoformat(), commit, setting + run.source, results]).encode()
+    )
     return f"{run.time:%Y-%m/%Y%m%dT%H%M%SZ}-{kind}-{digest.hexdigest()[:16]}.json"
 
 
-def record(paths: Iterable[Path], history: Path) -> list[tuple[Path, bool]]:
-    """Each run's place in the history, and whether it is new there. One bad file stops all of them."""
-    contents = {}
-    for path in run_files(paths):
-        document = read_document(path)
-        run = parse_run(document, path)
-        if isinstance(run, BenchRun) and run.flaw:
-            raise ValueError(f"{path}: {run.flaw}")
-        contents[history / record_name(run)] = _slimmed(document, run)
-    if not contents:
-        raise ValueError("there are no run files to record")
-    places = [(place, not place.exists()) for place in contents]
-    for place, is_new in places:
-        if is_new:
-            write_output(place, contents[place])
-    return places
+def record(
+    paths: Sequence[Path], history: Path, leave_out: Callable[[Path, Exception], None], complete: bool = False
+) -> list[tuple[Path, bool]]:
+    """Each run's place in the history, and whether it is new there. An unfit file goes to `leave_out`."""
+    places: dict[Path, bool] = {}
+    unfit, tests = [], []
+
+    def note(path: Path, error: Exception) -> None:
+        unfit.append(path)
+        leave_out(path, error)
+
+    def keep(document: Document, run: Run) -> None:
+        place = history / record_name(run)
+        if places.setdefault(place, not place.exists()):
+            write_output(place, _slimmed(document, run))
+
+    for document, run in read_runs(paths, note):
+        if isinstance(run, BenchRun):
+            keep(document | {"complete": True} if complete else document, run)
+        elif run.is_junit and not run.batch:
+            tests.append((document, run))
+        else:
+            keep(document, run)
+    # The tests of a file or module that could not be read are missing, and have not been removed.
+    whole = complete and not unfit and not any(_lacks_tests(run) for _, run in tests)
+    stamp = _code_under_test() | {"complete": whole} if tests else {}
+    for document, run in tests:
+        keep(document | stamp, run)
+    return list(places.items())
+
+
+def _lacks_tests(run: CheckRun) -> bool:
+    return bool(run.error) or any(test.status.is_failure and not test.contract for test in run.checks)
+
+
+def _code_under_test() -> Document:
+    """A JUnit file does not say what it tested, so that is taken to be the working tree as it is now."""
+    with contextlib.suppress(OSError):
+        commit, changes = git("rev-parse", "HEAD"), git("diff", "--no-ext-diff", "HEAD", "--")
+        return {"commit": commit, "batch": hashlib.sha256(ascii([commit, changes]).encode()).hexdigest()[:16]}
+    return {"batch": secrets.token_hex(8)}
 
 
 def _slimmed(document: Document, run: Run) -> str:

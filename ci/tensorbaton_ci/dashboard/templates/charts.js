@@ -62,15 +62,18 @@ function trendFigure({ timeline, seconds, steps }) {
   const tickvals = runs.map((_, at) => at).filter((at) => at % stride === 0);
   const ticktext = tickvals.map((at) => runs[at].time.slice(0, 10));
   const xaxis = { tickvals, ticktext, showgrid: false, range: [-1, runs.length] };
-  const yaxis = { ticksuffix: "s", rangemode: "tozero" };
-  return [[points], layout(xaxis, yaxis, { shapes, annotations, showlegend: false, hovermode: "x" })];
+  const yaxis = { title: { text: "median time" }, ticksuffix: "s", rangemode: "tozero" };
+  return [[points], layout(xaxis, yaxis, { shapes, annotations, showlegend: false, hovermode: "closest", hoverdistance: -1 })];
 }
 
 function curveFigure({ axis, lines }) {
   const measure = filters.measure.value || "median";
+  const title = { median: "median time", p99: "99th percentile time", memory: "peak memory, MiB" }[measure];
   const chosen = lines.filter((line) => [line.subject, ""].includes(filters.impl.value));
   const shown = chosen.filter((line) => line[measure]?.some((value) => value !== null));
-  const unit = { median: "s", p99: "s", memory: "B", throughput: "" }[measure];
+  const unit = { median: "s", p99: "s", memory: "", throughput: "" }[measure];
+  // SI prefixes suit seconds, but would turn MiB into "kMiB".
+  const format = unit ? ".3~s" : ",.3~r";
   const traces = shown.map((line) => {
     const [color, symbol] = [COLOURS[line.colour % COLOURS.length], MARKERS[line.colour % MARKERS.length]];
     const own = line.kind === "own";
@@ -82,7 +85,7 @@ function curveFigure({ axis, lines }) {
       mode: "lines+markers",
       line: { color, dash: DASHES[line.kind], width: own ? 2.2 : 1.2 },
       marker: { size: own ? 8 : 4, symbol: line.x.map((_, at) => symbol + (line.oversubscribed?.[at] ? "-open" : "")) },
-      hovertemplate: `<b>%{y:.3~s}${unit}</b><br>%{text}<extra></extra>`,
+      hovertemplate: `<b>%{y:${format}}${unit}</b><br>%{text}<extra></extra>`,
       // Every line has its peers, but the legend names each peer once.
       legendgroup: own ? line.colour : `beside ${line.name}`,
       legendrank: own ? 1 : 2,
@@ -93,8 +96,8 @@ function curveFigure({ axis, lines }) {
   const xs = [...new Set(shown.flatMap((line) => line.x))];
   const ys = shown.flatMap((line) => line[measure]).filter((value) => value !== null);
   const xaxis = { title: { text: axis, standoff: 4 }, type: spansDecades(xs) ? "log" : "linear", tickvals: xs, tickformat: ".3~s" };
-  const yaxis = { ticksuffix: unit, ...(spansDecades(ys) ? { type: "log", dtick: 1 } : { rangemode: "tozero" }) };
-  if (measure === "throughput") yaxis.title = { text: shown[0]?.unit };
+  const yaxis = { ticksuffix: unit, tickformat: format, ...(spansDecades(ys) ? { type: "log", dtick: 1 } : { rangemode: "tozero" }) };
+  yaxis.title = { text: title ?? `throughput, ${shown[0]?.unit ?? "per second"}` };
   const legend = { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", font: { size: 11 }, tracegroupgap: 0 };
   const annotations = shown.length ? [] : [{ text: "Not measured", showarrow: false, xref: "paper", yref: "paper" }];
   return [traces, layout(xaxis, yaxis, { legend, annotations, showlegend: true })];
