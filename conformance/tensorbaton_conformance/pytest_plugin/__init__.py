@@ -7,6 +7,7 @@ from typing import Any
 
 import pytest
 
+from .failed_benchmarks import FailedBenchmarks
 from .options import options_of, pytest_addoption
 from .ranks.hooks import pytest_cmdline_main, pytest_generate_tests, pytest_itemcollected
 from .ranks.marker import HELP
@@ -21,6 +22,7 @@ def pytest_configure(config: pytest.Config) -> None:
     options_of(config)
     config.addinivalue_line("markers", HELP)
     config.pluginmanager.register(ResultsPlugin(config), ResultsPlugin.NAME)
+    config.pluginmanager.register(FailedBenchmarks())
 
 
 @pytest.hookimpl(optionalhook=True)
