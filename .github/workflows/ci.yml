@@ -38,7 +38,7 @@ jobs:
       - name: Time the old code and the new on this machine
         run: tensorbaton bench --against-ref HEAD^1 --markdown "$GITHUB_STEP_SUMMARY" --junit gate.xml
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v5
+        uses: actions/upload-artifact@v7
         with:
           name: gate
           path: gate.xml
@@ -66,7 +66,7 @@ jobs:
           tensorbaton export tensorbaton-history --markdown "$GITHUB_STEP_SUMMARY"
       - id: page
         if: ${{ !cancelled() && hashFiles('public/index.html') != '' }}
-        uses: actions/upload-pages-artifact@v4
+        uses: actions/upload-pages-artifact@v5
         with:
           path: public
 
@@ -84,4 +84,4 @@ jobs:
       url: ${{ steps.deployment.outputs.page_url }}
     steps:
       - id: deployment
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
