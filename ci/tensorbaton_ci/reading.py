@@ -246,7 +246,7 @@ def _check_run(document: Document, path: Path, time: datetime) -> CheckRun:
         checks=[*map(_completed, file.checks)],
         batch=time.isoformat(),
         complete=file.complete,
-        implementation=file.implementation,
+        implementation=file.implementation or "unnamed",
         source=file.source,
         version=str(file.version or ""),
         device=file.device or "",

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from datetime import UTC, datetime, timedelta
+from xml.etree import ElementTree
 
 HOSTILE = (
     "</script><img src=x onerror=window.injected=1><a href='#x'>\"&amp;"
@@ -95,7 +96,49 @@ def check_run(statuses, number=0, implementation="reference", detail="expected: 
     } | fields
 
 
+def gate_run(ratios, number, against, **fields):
+    """As `gate --json` writes it. A ratio of None is a case that was too noisy to judge."""
+    cases = [
+        {
+            "id": f"test_speed.py::{name}",
+            "verdict": "too noisy"
+            if not ratio
+            else "slower"
+            if ratio > 1
+            else "faster"
+            if ratio < 1
+            else "same",
+            "old": 1e-3,
+            "new": 1e-3 * (ratio or 1),
+            "estimate": ratio and {"ratio": ratio, "low": ratio / 1.02, "high": ratio * 1.02},
+            "threshold": 0.05,
+        }
+        | fields
+        for name, ratio in ratios.items()
+    ]
+    gate = {"old": f"main ({commit(against)[:12]})", "new": "the working tree", "cases": cases}
+    timings = [timing(name, 1e-3 * (ratio or 1)) for name, ratio in ratios.items()]
+    return bench_run(timings, number) | {"tensorbaton": {"format": 1, "implementation": "", "gate": gate}}
+
+
+def junit_run(outcomes, number=0, message="assert 1 == 2", detail="E  assert 1 == 2"):
+    """The text of a JUnit file, as pytest writes it. An outcome is passed, failure, error, skipped or xfail."""
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name="pytest", timestamp=moment(number))
+    for test, outcome in outcomes.items():
+        group, _, name = test.rpartition("::")
+        case = ElementTree.SubElement(suite, "testcase", classname=group, name=name, time="0.25")
+        if outcome == "xfail":
+            ElementTree.SubElement(case, "skipped", type="pytest.xfail", message=message)
+        elif outcome != "passed":
+            ElementTree.SubElement(case, outcome, message=message).text = detail
+    return ElementTree.tostring(root, "unicode")
+
+
 def save(path, document):
+    """A string is a JUnit file."""
+    if isinstance(document, str):
+        path = path.with_suffix(".xml")
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(document))
+    path.write_text(document if isinstance(document, str) else json.dumps(document), "utf-8")
     return path

@@ -62,7 +62,7 @@ def test_markdown_keeps_users_text_inert(export):
     }
     assert {element.tag for element in page.iter()} == ours
     assert page.find(".//pre").text.startswith("</pre></details>\n\n# heading\n```\n</script>")
-    assert {len(row) for row in page.iter("tr")} == {7, 8}
+    assert {len(row) for row in page.iter("tr")} == {7}
 
 
 def test_markdown_makes_no_links_mentions_or_emoji():
@@ -96,7 +96,7 @@ def test_bencher_v0(export):
 def test_bencher_v1(export):
     results = json.loads(export("--bencher-v1", bench_run(TIMINGS)))
     variants = [
-        (one["parameters"], one["measures"]["latency"]["median"]) for one in results["reference/a.copy"]
+        (one["parameters"], one["measures"]["latency"]["value"]) for one in results["reference/a.copy"]
     ]
     assert variants == [({"size": 1}, 2e6), ({"size": 2}, 4e6)]
     assert list(results["test_speed.py::test_b"][0]) == ["measures"]

@@ -8,9 +8,13 @@ import pytest
 from sample_runs import bench_run, check_run, commit, our_timing, save, timing
 from stored_commands import tensorbaton
 
+from tensorbaton_ci.history import store
 from tensorbaton_ci.history.branch import synchronise
-from tensorbaton_ci.history.store import record
 from tensorbaton_ci.overview import read_overview
+
+
+def record(paths, history):
+    return store.record(paths, history, lambda _, error: pytest.fail(str(error)))
 
 
 def files_in(folder):
@@ -38,12 +42,12 @@ def test_recording_again_changes_nothing(tmp_path):
     assert (len(overview.bench_runs), overview.check_run_count) == (1, 1)
 
 
-def test_one_unfit_file_records_nothing(tmp_path):
+def test_an_unfit_file_is_an_error_and_holds_back_no_other(tmp_path):
     save(tmp_path / "good.json", bench_run([timing("test_a", 1)]))
     save(tmp_path / "worker.json", bench_run([timing("test_a", 1)], xdist=True))
     status, output = tensorbaton("record", "good.json", "worker.json", cwd=tmp_path)
     assert (status, "worker.json: its timings were taken under pytest-xdist" in output) == (2, True)
-    assert not (tmp_path / "tensorbaton-history").exists()
+    assert len(files_in(tmp_path / "tensorbaton-history")) == 1
 
 
 def test_jobs_of_the_same_second_and_commit_lose_nothing(tmp_path):

@@ -68,9 +68,11 @@ def test_a_file_cut_off_anywhere_is_called_so(tmp_path):
     ("content", "cause"),
     [
         (b"", "empty"),
-        (b"<testsuites/>", "not JSON"),
+        (b"<coverage/>", "not a JUnit file"),
+        (b"<testsuites><testsuite>", "cut off"),
+        (b"<testsuite>&</testsuite>", "not valid XML"),
         (b"\x1f\x8b\x08\xff\xfe", "not JSON"),
-        pytest.param(b"[" * 1_000_000, "not JSON|cut off", id="deep"),
+        pytest.param(b'{"a":' * 200_000, "not JSON|cut off", id="deep"),
         (WHOLE * 2, "not valid JSON"),
         ([{"name": "a", "value": 1}], "neither a pytest-benchmark file nor a check file"),
         ({"benchmarks": [{"name": "BM_copy", "real_time": 3}]}, "'BM_copy'.*missing required field `stats`"),
@@ -121,7 +123,7 @@ def test_a_wrong_value_anywhere_is_read_or_refused(some_file, data):
     assert message.startswith(str(some_file))
 
 
-def test_folders_are_searched_for_visible_json_files(tmp_path):
-    names = ["b.json", "deep/a.json", ".draft.json", ".git/c.json", "index.html"]
+def test_folders_are_searched_for_visible_json_and_xml_files(tmp_path):
+    names = ["b.json", "c.XML", "deep/a.json", ".draft.json", ".git/c.json", "index.html"]
     files = [save(tmp_path / ".benchmarks" / name, {}) for name in names]
-    assert list(run_files([tmp_path / ".benchmarks"])) == files[:2]
+    assert list(run_files([tmp_path / ".benchmarks"])) == files[:3]

@@ -1,4 +1,5 @@
 import re
+import subprocess
 
 import pytest
 from sample_runs import bench_run, check_run, our_timing, save, timing
@@ -6,6 +7,7 @@ from stored_commands import tensorbaton
 
 from tensorbaton_ci.attention import needing_attention
 from tensorbaton_ci.dashboard.charts import scaling_curves
+from tensorbaton_ci.dashboard.peers import against_peers, standings
 from tensorbaton_ci.overview import read_overview
 
 
@@ -35,6 +37,7 @@ def test_checks_are_set_against_the_run_before(overview_of):
                 "a.gone": "passed",
             },
             1,
+            complete=True,
         ),
         check_run(
             {
@@ -45,6 +48,7 @@ def test_checks_are_set_against_the_run_before(overview_of):
                 "a.fresh": "known",
             },
             2,
+            complete=True,
         ),
     )
     assert attention(overview) == [
@@ -54,7 +58,7 @@ def test_checks_are_set_against_the_run_before(overview_of):
         ("no longer run", "1 check"),
     ]
     cells = overview.columns[0].cells
-    assert (cells["a.mended"].change, cells["a.fresh"].change) == ("was failed", "new check")
+    assert (cells["a.mended"].change, cells["a.fresh"].change) == ("was failed", "new")
 
 
 def test_runs_of_one_contract_leave_the_others_standing(overview_of):
@@ -66,7 +70,7 @@ def test_runs_of_one_contract_leave_the_others_standing(overview_of):
 def test_another_transport_or_device_gets_its_own_column(overview_of):
     settings = [{"implementation": "other"}, {"transport": "shm"}, {"transport": "mpi"}, {"device": "cuda"}]
     overview = overview_of(*(check_run({"a.one": "passed"}, **setting) for setting in settings))
-    subjects = [column.run.subject for column in overview.columns]
+    subjects = [column.subject for column in overview.columns]
     assert subjects == ["reference", "reference (cuda)", "reference (mpi)", "other"]
 
 
@@ -75,7 +79,7 @@ def test_a_broken_run_is_shown_as_broken_and_not_as_nothing_passed(overview_of):
     overview = overview_of(check_run({"a.one": "passed"}, 0), broken)
     assert [(item.kind, item.text) for item in needing_attention(overview)] == [
         ("broken run", "No module named 'x'"),
-        ("notice", "required, but did not run: mpi"),
+        ("failure", "required, but did not run: mpi"),
     ]
     assert overview.columns[0].counts() == {"passed": 1}
 
@@ -115,6 +119,37 @@ def test_each_swept_numeric_parameter_makes_a_curve(overview_of):
         ("ranks=2, sync=none", [1, 10]),
         ("ranks=2, sync=notify", [1, 10]),
     ]
+
+
+def test_a_projects_own_cases_stand_against_their_group_at_the_same_size(overview_of):
+    medians = {("heap", 10): 3, ("sort", 10): 1, ("tree", 10): 1.05, ("heap", 99): 50}
+    timings = [
+        timing(f"{how}-{size}", median) | {"group": "sorting", "params": {"how": how, "size": size}}
+        for (how, size), median in medians.items()
+    ]
+    current = overview_of(bench_run([*timings, timing("alone", 1), timing("apart", 2)])).current
+    assert [
+        (series.key.id, one.words, one.ratio.against)
+        for series, one in against_peers(current, standings(current))
+    ] == [
+        ("test_speed.py::heap-10", "3\N{MULTIPLICATION SIGN} slower than", "sort-10"),
+        ("test_speed.py::tree-10", "about as fast as", "sort-10"),
+        ("test_speed.py::sort-10", "about as fast as", "tree-10"),
+    ]
+
+
+def test_the_page_bears_the_projects_name(tmp_path):
+    def name(*options):
+        assert tensorbaton("report", "run.json", *options, cwd=inner).status == 0
+        return re.search("<h1>(.*)</h1>", (inner / "tensorbaton-report" / "index.html").read_text("utf-8"))[1]
+
+    inner = save(tmp_path / "repository" / "inner" / "run.json", check_run({"a.one": "passed"})).parent
+    subprocess.run(["git", "init", "-q", inner.parent], check=True, timeout=60)
+    assert name() == "repository"
+    save(inner / "run.json", bench_run([timing("test_a", 1)]) | {"commit_info": {"project": "timed"}})
+    assert name() == "timed"
+    (inner.parent / "pyproject.toml").write_text('[project]\nname = "declared"')
+    assert (name(), name("--name=A & B")) == ("declared", "A &amp; B")
 
 
 def test_a_folder_can_be_its_own_output_and_survives_a_bad_file(tmp_path):

@@ -1,6 +1,7 @@
 """Fills the page's template."""
 
 import contextlib
+import functools
 import hashlib
 import re
 import tomllib
@@ -69,7 +70,8 @@ def _project_name(overview: Overview) -> str:
     return Path.cwd().name
 
 
-def _render(overview: Overview, project: str) -> str:
+@functools.cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tensorbaton_ci.dashboard"),
         autoescape=True,
@@ -81,7 +83,10 @@ def _render(overview: Overview, project: str) -> str:
     helpers = [text.byte_count, text.change, text.counted, text.duration, text.figure, text.rate]
     helpers += [text.printable, charts.sparkline, details.blocks, anchor, gist, rows_of]
     environment.filters.update({helper.__name__: helper for helper in helpers})
+    return environment.get_template("page.html.j2")
 
+
+def _render(overview: Overview, project: str) -> str:
     curves = charts.scaling_curves(overview.current)
     trends = sorted((series for series in overview.series if len(series.medians) > 1), key=_urgency)
     runs: list[Run] = [*overview.bench_runs, *(column.run for column in overview.all_columns)]
@@ -91,7 +96,7 @@ def _render(overview: Overview, project: str) -> str:
     subjects += [subject for subject, _ in [*overview.failed_cases, *overview.gated]]
     groups = [group for column in overview.all_columns for group in rows_of([column])]
     groups += [one.latest.group for one in overview.series] + [item.contract for item in items]
-    page = environment.get_template("page.html.j2").render(
+    page = _template().render(
         project=project,
         overview=overview,
         items=items,

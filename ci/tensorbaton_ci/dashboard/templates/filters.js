@@ -10,6 +10,9 @@ const TAGS = new Map([
   ["skipped", "not-run"],
 ]);
 
+// More rows than this would take seconds to lay out, at each key.
+const MOST_ROWS_OPENED = 1000;
+
 const entries = all("[data-text]").map((element) => ({
   element,
   text: `${element.dataset.text} ${element.parentElement.dataset.words ?? ""}`.toLowerCase(),
@@ -57,7 +60,7 @@ function applyFilters() {
   for (const group of groups) group.classList.toggle("out", noneLeft(group));
   for (const notice of all(".no-match")) notice.hidden = !noneLeft(notice.parentElement);
 
-  if (words.length || contract || notable) {
+  if ((words.length || contract || notable) && all(".rule:not(.out)").length <= MOST_ROWS_OPENED) {
     foldsBefore ??= folds.map(isOpen);
     for (const fold of folds) setOpen(fold, true);
   } else {
