@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-_KEYS = ("threshold", "contended-threshold", "thresholds", "aliases", "build")
+_KEYS = ("threshold", "contended-threshold", "thresholds", "aliases", "build", "benchmark-files")
 
 
 def _settings_file() -> Path | None:

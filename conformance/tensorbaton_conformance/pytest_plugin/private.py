@@ -1,6 +1,7 @@
 """Every use of a private name of pytest or pytest-benchmark, so that a new release can break only this file."""
 
 import contextlib
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
@@ -67,6 +68,49 @@ def add_timing(config: pytest.Config, entry: dict[str, Any]) -> None:
     fixture = SimpleNamespace(**entry, cprofile_stats=None, has_error=False)
     timings(config).append(added := Metadata(fixture, entry["stats"]["iterations"], entry["options"]))
     added.stats.data.extend(entry["stats"]["data"])
+
+
+def only_arguments(config: pytest.Config) -> Any:
+    """The options as the command line alone sets them, without `addopts` and `PYTEST_ADDOPTS`."""
+    return config._parser.parse_known_args(list(config.invocation_params.args))
+
+
+def take_over_rounds(benchmark: Any, plain: Callable[..., None], pedantic: Callable[..., Any]) -> None:
+    """Have the fixture leave its rounds to these. Each is also given `timer` and `max_time`.
+
+    `plain(run)` calls `run(calls)`, which returns seconds, as often as it likes. `pedantic()` is a context manager
+    that gives a function `timed(calls, run)`, through which each of the test's rounds then goes.
+    """
+    raw_pedantic, settings = (
+        benchmark._raw_pedantic,
+        {"timer": benchmark._timer, "max_time": benchmark._max_time},
+    )
+
+    def call(target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        runner, stats = benchmark._make_runner(target, args, kwargs), benchmark._make_stats(1)
+
+        def run(calls: int) -> float:
+            stats.update((seconds := float(runner(range(calls)))) / calls)
+            return seconds
+
+        plain(run, **settings)
+        return target(*args, **kwargs)
+
+    def call_pedantic(target: Callable[..., Any], **options: Any) -> Any:
+        make_runner, number = benchmark._make_runner, itertools.count()
+
+        def make_timed_runner(*what: Any) -> Any:
+            runner = make_runner(*what)
+            if next(number) < options["warmup_rounds"]:
+                return runner
+            return lambda loops: timed(options["iterations"], lambda: runner(loops))
+
+        benchmark._make_runner = make_timed_runner
+        with pedantic(**settings) as timed:
+            return raw_pedantic(target, **options)
+
+    benchmark._raw, benchmark._raw_pedantic = call, call_pedantic
+    benchmark.disabled = benchmark.cprofile = False
 
 
 def synchronise_rounds(
