@@ -1,6 +1,7 @@
 """The one writer of benchmark files: pytest-benchmark's format, with our figures in `extra_info`."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -29,7 +30,7 @@ class BenchmarkFile:
     """The outcomes of one run."""
 
     def __init__(self, options: Options) -> None:
-        self._options = options
+        self.options = options
         self.entries: list[dict[str, Any]] = []
         self.outcomes: dict[str, Outcome] = {}
 
@@ -38,8 +39,6 @@ class BenchmarkFile:
         self.outcomes[case.id] = outcome
         if outcome.status is not Status.PASSED:
             return None
-        stats = Stats()
-        stats.data.extend(outcome.value.samples)
         self.entries.append(
             {
                 "group": case.name,
@@ -47,9 +46,9 @@ class BenchmarkFile:
                 "fullname": f"tensorbaton_benchmarks::test_case[{case.id}]",
                 "params": {"case_id": case.id},
                 "param": case.id,
-                "extra_info": _extra_info(case, outcome.value, self._options),
+                "extra_info": _extra_info(case, outcome.value, self.options),
                 "options": {},
-                "stats": {**stats.as_dict(), "data": stats.data, "iterations": 1},
+                "stats": timing_stats(outcome.value.samples),
             }
         )
         return self.entries[-1]
@@ -59,32 +58,57 @@ class BenchmarkFile:
 
     def why_broken(self) -> str | None:
         return why_broken(
-            self._options.only, {id: (one.status, one.seen) for id, one in self.outcomes.items()}
+            self.options.only, {id: (one.status, one.seen) for id, one in self.outcomes.items()}
         )
 
-    def failures(self) -> dict[str, Any]:
-        """Apart from the timings, since pytest-benchmark's own tools need statistics in each of those."""
-        failed = [
-            Result(
-                id=id, contract=id.partition(".")[0], status=one.status, detail=one.explained(), seen=one.seen
-            )
-            for id, one in self.outcomes.items()
-            if one.status.is_failure
-        ]
-        name, device = display_name(self._options.implementation), recorded_device(self._options.device)
-        ours = {"format": _FORMAT, "implementation": name, "device": device, "failures": failed}
-        return {"tensorbaton": msgspec.to_builtins(ours)}
-
     def as_json(self) -> str:
-        document = {
-            "machine_info": add_machine_info(pytest_benchmark_generate_machine_info(), self._options.device),
-            "commit_info": get_commit_info(),
-            **self.failures(),
-            "benchmarks": self.entries,
-            "datetime": datetime.now(UTC).isoformat(),
-            "version": pytest_benchmark.__version__,
-        }
-        return json.dumps(document, indent=1) + "\n"
+        return document(self.entries, self.outcomes, self.options)
+
+
+def timing_stats(samples: Sequence[float]) -> dict[str, Any]:
+    stats = Stats()
+    stats.data.extend(samples)
+    return {**stats.as_dict(), "data": stats.data, "iterations": 1}
+
+
+def failures(outcomes: Mapping[str, Outcome], options: Options | None) -> dict[str, Any]:
+    """Apart from the timings, since pytest-benchmark's own tools need statistics in each of those.
+
+    `options` is `None` for a project's own benchmarks.
+    """
+    failed = [
+        Result(
+            id=id,
+            contract=id.partition(".")[0] if options else "",
+            status=one.status,
+            detail=one.explained(),
+            seen=one.seen,
+        )
+        for id, one in outcomes.items()
+        if one.status.is_failure
+    ]
+    return {
+        "format": _FORMAT,
+        "implementation": display_name(options.implementation) if options else "",
+        "device": recorded_device(options.device) if options else "cpu",
+        "failures": msgspec.to_builtins(failed),
+    }
+
+
+def document(
+    entries: Sequence[dict[str, Any]], outcomes: Mapping[str, Outcome], options: Options | None, **more: Any
+) -> str:
+    """`more` goes beside the failures."""
+    machine = add_machine_info(pytest_benchmark_generate_machine_info(), options.device if options else "cpu")
+    fields = {
+        "machine_info": machine,
+        "commit_info": get_commit_info(),
+        "tensorbaton": failures(outcomes, options) | more,
+        "benchmarks": entries,
+        "datetime": datetime.now(UTC).isoformat(),
+        "version": pytest_benchmark.__version__,
+    }
+    return json.dumps(fields, indent=1) + "\n"
 
 
 def _extra_info(case: Case, timings: Timings, options: Options) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -13,9 +14,13 @@ from tensorbaton_conformance.pytest_plugin.ranks.hooks import pool_of
 from tensorbaton_conformance.results import BrokenRun
 from tensorbaton_conformance.runner import Runner
 
-from .benchmark_file import BenchmarkFile
+from .benchmark_file import BenchmarkFile, failures
 from .cases import CASES, selected_cases
 from .running import benchmark_runner, time_case
+from .timing import Budget
+from .turns import OUTCOME, gate_settings
+
+_IN_TURNS = Budget(0, 0, complete=False, in_turns=True)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -41,7 +46,9 @@ def runner(pytestconfig: pytest.Config) -> Iterator[Runner]:
 
 @pytest.fixture(scope="session")
 def file(runner: Runner, request: pytest.FixtureRequest) -> BenchmarkFile:
-    request.config.pluginmanager.register(_Conclusion(made := BenchmarkFile(runner.options)))
+    made = BenchmarkFile(runner.options)
+    if not gate_settings():
+        request.config.pluginmanager.register(_Conclusion(made))
     return made
 
 
@@ -50,7 +57,7 @@ class _Conclusion:
         self._file = file
 
     def pytest_benchmark_update_json(self, output_json: dict[str, Any]) -> None:
-        output_json.update(self._file.failures())
+        output_json["tensorbaton"] = failures(self._file.outcomes, self._file.options)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if session.exitstatus == pytest.ExitCode.INTERRUPTED or hasattr(session.config, "workerinput"):
@@ -65,7 +72,11 @@ def test_case(
     case_id: str, runner: Runner, file: BenchmarkFile, benchmark: Any, request: pytest.FixtureRequest
 ) -> None:
     benchmark.skipped = True  # another process takes the samples
-    outcome = time_case(runner, CASES[case_id])
+    if gate := gate_settings():
+        outcome = time_case(runner, CASES[case_id], _IN_TURNS, Path(gate["cache"]))
+        request.node.user_properties.append((OUTCOME, outcome))
+    else:
+        outcome = time_case(runner, CASES[case_id])
     entry = file.add(CASES[case_id], outcome)
     if outcome.status.is_failure:
         pytest.fail(outcome.explained(), pytrace=False)

@@ -1,6 +1,7 @@
 """Times a case and its baselines in turn, in short samples, so that a drifting machine treats all alike."""
 
 import contextlib
+import functools
 import gc
 import itertools
 import re
@@ -13,6 +14,7 @@ from tensorbaton_conformance.gpu import gpu_named, on_cpu
 from tensorbaton_conformance.results import BrokenRun, NotRun, Outcome, Verdict
 
 from .case import Baseline, Bench, Case, Workload
+from .turns import Ready, Turns
 
 _SAMPLE_SECONDS = 0.002
 _WARM_UP_SECONDS = 0.01
@@ -27,6 +29,8 @@ class Budget:
     least_rounds: int
     complete: bool = True
     """Whether to time the baselines and single steps too."""
+    in_turns: bool = False
+    """Whether the gate says when to take each sample, and of how many steps."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,19 @@ class _Contender:
     def sample(self, steps: int) -> float:
         return self.time(steps) / (steps * self._workload.operations)
 
+    def take_turns(self, case: Case, bench: Bench) -> None:
+        def still_here() -> None:  # or waiting for the other side would count as a hang
+            with bench.trial.expecting("its turn"):
+                pass
+
+        operations = self._workload.operations
+        ready = Ready(case.ranks or 1, operations=operations, contended=case.contended)
+        with Turns(ready, time.perf_counter, still_here) as turns:
+            while steps := turns.wait():
+                self.samples.append(
+                    turns.time(steps, functools.partial(self.time, steps)) / (steps * operations)
+                )
+
 
 def trying(baseline: Baseline) -> str:
     return f"{baseline.name} to run"
@@ -138,7 +155,9 @@ def measure(case: Case, bench: Bench, budget: Budget, sync: RankSync, absent: di
             else 0
         )
         latencies: list[float] = []
-        for turn in range(rounds):
+        if budget.in_turns:
+            ours.take_turns(case, bench)
+        for turn in range(0 if budget.in_turns else rounds):
             latencies += [ours.sample(1) for _ in range(singles)]
             for whose, contender in turns if turn % 2 else reversed(turns):
                 with _excusing(whose, absent):

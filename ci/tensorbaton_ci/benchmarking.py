@@ -1,6 +1,8 @@
 """Benchmarks one implementation and sums the run up on the terminal."""
 
+from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from rich.table import Table
@@ -13,10 +15,13 @@ from tensorbaton_conformance.files import write_output
 from tensorbaton_conformance.options import Options
 from tensorbaton_conformance.results import BrokenRun, Status
 
+from .gate.running import Request, run_gate
 from .output.terminal import Terminal, progress
 from .output.text import byte_count, counted, duration, figure, rate
+from .pytest_run import own_arguments
 from .reading import parse_case
 from .runs import Ratio
+from .verdicts import Comparison
 
 
 def run_benchmarks(options: Options, json_path: Path | None) -> int:
@@ -33,6 +38,31 @@ def run_benchmarks(options: Options, json_path: Path | None) -> int:
     if problem := file.why_broken():
         raise BrokenRun(problem)
     return int(any(outcome.status.is_failure for outcome in file.outcomes.values()))
+
+
+def gate_cases(
+    options: Options,
+    against: str | None,
+    ref: str | None,
+    threshold: str | None,
+    arguments: Sequence[str],
+    json_path: Path | None,
+) -> Comparison:
+    """The gate on our own cases: against the implementation `against`, or else against itself at `ref`."""
+    selected_cases(options)
+    sides = replace(options, implementation=against or options.implementation), options
+    old, new = ([*own_arguments("tensorbaton_benchmarks", side), *arguments] for side in sides)
+    return run_gate(
+        Request(
+            new, ref, old, (_origin(sides[0]), _origin(options)) if against else ("", ""), threshold, options
+        ),
+        json_path,
+    )
+
+
+def _origin(options: Options) -> str:
+    with closing(benchmark_runner(options)) as runner:
+        return f"{options.implementation} from {runner.description.files[0]}"
 
 
 def _show(implementation: str, sources: list[str], file: BenchmarkFile) -> None:

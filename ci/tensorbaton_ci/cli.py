@@ -12,6 +12,7 @@ from .commands.bench import bench
 from .commands.check import check
 from .commands.compare import compare
 from .commands.export import export
+from .commands.gate import gate
 from .commands.record import record
 from .commands.report import report
 from .commands.run import run
@@ -31,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (run, check, bench, compare, report, record, export, targets, sweep):
+for command in (run, check, bench, gate, compare, report, record, export, targets, sweep):
     app.command()(command)
 
 

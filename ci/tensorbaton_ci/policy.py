@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 from tensorbaton_ci.runs import Case
@@ -23,10 +23,12 @@ class Policy:
     aliases: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        default = _fraction(settings.get("threshold", cls.default), f"[{_TABLE}] threshold")
+    def from_settings(cls, settings: Mapping[str, Any], usual: "Policy | None" = None) -> Self:
+        """`usual` has the thresholds for a project that sets none."""
+        usual = usual or cls()
+        default = _fraction(settings.get("threshold", usual.default), f"[{_TABLE}] threshold")
         contended = _fraction(
-            settings.get("contended-threshold", max(default, cls.contended)),
+            settings.get("contended-threshold", max(default, usual.contended)),
             f"[{_TABLE}] contended-threshold",
         )
         thresholds = {
@@ -43,6 +45,14 @@ class Policy:
         for old in aliases:
             policy.current_name(old)
         return policy
+
+    def overridden(self, threshold: str | None) -> Self:
+        """With `--threshold` for every case that has no threshold of its own."""
+        if threshold is None:
+            return self
+        is_fraction = re.fullmatch(r"0?\.\d+", threshold)
+        fraction = _fraction(float(threshold) if is_fraction else threshold, "--threshold")
+        return replace(self, default=fraction, contended=fraction)
 
     def threshold(self, case_id: str, contended: bool = False) -> float:
         """The tolerated slowdown as a fraction. Of the patterns that match, the longest wins."""

@@ -16,9 +16,14 @@ class _NoInternalError:
         self.seen = True  # its status is the one that we use for an undecided run
 
 
-def run_pytest(package: str, options: Options, arguments: Sequence[str]) -> int:
+def own_arguments(package: str, options: Options) -> list[str]:
+    """pytest's arguments for our checks or cases. It also drops the variables that are meant for the user's tests."""
     for name in [name for name in os.environ if name.startswith(("PYTEST_ADDOPTS", "PYTEST_XDIST_"))]:
-        del os.environ[name]  # they are meant for the user's own tests
+        del os.environ[name]
     own = ["-c", str(Path(__file__).with_name("pytest.ini")), "--rootdir=.", "--assert=plain", package]
-    status = pytest.main([*own, *as_arguments(options), *arguments], [plugin := _NoInternalError()])
+    return [*own, *as_arguments(options)]
+
+
+def run_pytest(package: str, options: Options, arguments: Sequence[str]) -> int:
+    status = pytest.main([*own_arguments(package, options), *arguments], [plugin := _NoInternalError()])
     return ExitStatus.BROKEN if status > ExitStatus.UNDECIDED or hasattr(plugin, "seen") else status

@@ -23,6 +23,14 @@ Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")]
 Over = Annotated[Transport | None, typer.Option(help="What carries segments. Default: shm where offered.")]
 Full = Annotated[bool, typer.Option("--full", help="Run the long forms too.")]
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the results here.")]
+Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the comparison as a job summary.")]
+Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the comparison as JUnit XML.")]
+Threshold = Annotated[
+    str | None,
+    typer.Option(
+        metavar="5%", help="How much slower a case may get. Default: 5%, or 15% with threads or ranks."
+    ),
+]
 Jobs = Annotated[
     int | None,
     typer.Option("--jobs", "-j", min=1, max=256, metavar="N", help="Run this many checks at a time."),

@@ -1,11 +1,10 @@
 """`tensorbaton bench`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ._options import Device, Full, Impl, Json, Only, Over, PytestArguments
+from ._options import Device, Full, Impl, Json, Junit, Markdown, Only, Over, PytestArguments, Threshold
 
 
 def bench(
@@ -20,36 +19,32 @@ def bench(
     against_ref: Annotated[
         str | None, typer.Option(metavar="GIT_REF", help="Fail if X is slower than it was at this commit.")
     ] = None,
+    threshold: Threshold = None,
     json: Json = None,
-    markdown: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the comparison as a job summary.")
-    ] = None,
-    junit: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the comparison as JUnit XML.")
-    ] = None,
+    markdown: Markdown = None,
+    junit: Junit = None,
     pytest_arguments: PytestArguments = None,
 ) -> None:
     """Time an implementation beside its peers, or gate it against another or against an older commit."""
     from tensorbaton_ci.output.comparison import make_way_for, publish
-    from tensorbaton_conformance.files import RUN_FILE, make_way
     from tensorbaton_conformance.options import Options
 
-    make_way(json, RUN_FILE)
-    make_way_for(markdown, junit)
+    make_way_for(markdown, junit, json)
     options = Options(
         impl, full=full, device=device, transport=transport and transport.value, only=only or ()
     )
     if against is not None and against_ref is not None:
         raise ValueError("give --against or --against-ref, not both")
     if against is not None or against_ref is not None:
-        from tensorbaton_ci.gate import run_gate
+        from tensorbaton_ci.benchmarking import gate_cases
 
-        if pytest_arguments:
-            raise ValueError("a comparison takes no pytest arguments; choose its cases with --only")
-        publish(comparison := run_gate(options, against, against_ref, json), markdown, junit)
+        comparison = gate_cases(options, against, against_ref, threshold, pytest_arguments or [], json)
+        publish(comparison, markdown, junit)
         raise typer.Exit(comparison.exit_status)
-    if markdown or junit:
-        raise ValueError("--markdown and --junit describe a comparison: add --against or --against-ref")
+    if markdown or junit or threshold:
+        raise ValueError(
+            "--threshold, --markdown and --junit describe a comparison: add --against or --against-ref"
+        )
     if pytest_arguments:
         from tensorbaton_ci.pytest_run import run_pytest
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ._options import spare_inputs
+from ._options import Junit, Markdown, spare_inputs
 
 
 class OtherMachine(StrEnum):
@@ -25,8 +25,8 @@ def compare(
         OtherMachine,
         typer.Option(help="If CPU, system or Python differ: warn and judge nothing, fail, or judge anyway."),
     ] = OtherMachine.WARN,
-    markdown: Annotated[Path | None, typer.Option(help="Also write a Markdown job summary here.")] = None,
-    junit: Annotated[Path | None, typer.Option(help="Also write JUnit XML here.")] = None,
+    markdown: Markdown = None,
+    junit: Junit = None,
 ) -> None:
     """Say which cases got faster or slower between two stored runs."""
     from tensorbaton_ci.output.comparison import make_way_for, publish

@@ -1,0 +1,79 @@
+"""The first, untimed run of each side on its own: which cases there are, which pass, and what code they load."""
+
+import compileall
+import json
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tensorbaton_conformance.results import Outcome, Status
+from tensorbaton_conformance.workers.watch import Limits
+
+from ..output.terminal import Report
+from . import redirect
+from .alternation import Length, time_round
+from .plugin import Collected
+from .sessions import Session, Side
+
+_DEADLINE_SECONDS = 1800
+_STILL_SECONDS = 60
+
+
+@dataclass
+class Survey:
+    side: Side
+    collected: Collected = field(default_factory=Collected)
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    loaded: set[str] = field(default_factory=set)
+    unhooked: list[str] = field(default_factory=list)
+    """Commands that started Python without the side's import hook."""
+    addresses: list[str] = field(default_factory=list)
+    """The fixed ports that were bound."""
+    error: Outcome | None = None
+    """Why pytest did not get as far as the tests."""
+
+    @property
+    def limits(self) -> Limits:
+        """For a test that has the machine to itself."""
+        patience = self.collected.patience
+        return Limits(_DEADLINE_SECONDS * patience, still=_STILL_SECONDS * patience)
+
+    def take(self, report: Report, files: Sequence[Path] = (), spared: Collection[str] = ()) -> "Survey":
+        (log := self.side.cache / "log").write_text("")
+        try:
+            with Session(self.side.with_variables(**{redirect.LOG: str(log)}), files) as session:
+                self.collected = session.collected
+                ids = [id for id in self.collected.cases if id not in spared]
+                for number, (id, next_id) in enumerate(zip(ids, [*ids[1:], None], strict=False)):
+                    report(number, len(ids), f"trying {self.side.origin}: {id}")
+                    began = time.monotonic()
+                    [timed] = time_round([session], id, next_id, Length(0), self.limits)
+                    self.outcomes[id], self.seconds[id] = timed.outcome, time.monotonic() - began
+                    self.loaded |= timed.libraries
+        finally:
+            notes = [json.loads(line) for line in log.read_text().splitlines()]
+            self.loaded |= {what for kind, what in notes if kind == "code"}
+            self.unhooked = [what for kind, what in notes if kind == "unhooked"]
+            self.addresses = [what for kind, what in notes if kind == "address"]
+        # With PYTHONDONTWRITEBYTECODE, each round would compile the project anew.
+        for file in self.loaded:
+            if self.side.tree and file.startswith(f"{self.side.tree}/") and file.endswith(".py"):
+                compileall.compile_file(file, quiet=2)
+        return self
+
+    def outcome(self, id: str, file: Path) -> Outcome:
+        """Also of a case that this side did not collect. `file` is where it would be."""
+        errors = (outcome for place, outcome in self.collected.errors.items() if file.is_relative_to(place))
+        absent = Outcome(Status.NOT_RUN, seen="pytest does not collect it")
+        return self.outcomes.get(id) or self.error or next(errors, absent)
+
+    def left_out(self) -> list[str]:
+        """The benchmarks that pytest's arguments ask for, and that something else has taken away."""
+        asked = self.collected
+        if asked.narrowed_by_settings:
+            with Session(self.side, ignore_settings=True) as session:
+                asked = session.collected
+        ids = [*asked.cases, *([] if asked.chosen_by_arguments else asked.deselected)]
+        return [id for id in ids if id not in self.collected.cases]
