@@ -142,7 +142,11 @@ def _of_gates(overview: Overview) -> Iterator[Item]:
             continue
         yield Item(kind, key[1], text, key[0], groups.get(key, ""), gated)
     for run in overview.gates:
-        if run.gate and run.gate.doubt and not any(map(run.gate.fails, run.gate.cases)):
+        if (
+            run.gate
+            and run.gate.doubt
+            and not any(one.suspect or run.gate.fails(one) for one in run.gate.cases)
+        ):
             yield Item(Kind.UNDECIDED, "", f"The gate could not tell: {run.gate.doubt}.", run.failed_subject)
 
 

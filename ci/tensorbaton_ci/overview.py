@@ -38,6 +38,7 @@ class Gated(NamedTuple):
     case: CaseComparison
     run: BenchRun
     against: str
+    """The old side, without the list of its files."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class Overview:
         for run in self.bench_runs[-RECENT_RUNS:]:
             for case in run.gate.cases if run.gate else ():
                 key = run.failed_subject, self.policy.current_name(case.id)
-                verdicts[key].append(Gated(case, run, run.gate.old if run.gate else ""))
+                verdicts[key].append(Gated(case, run, run.gate.old.partition(": ")[0] if run.gate else ""))
         standing = {key: _standing(found) for key, found in verdicts.items()}
         return {
             key: one

@@ -162,9 +162,10 @@ def test_a_slowdown_that_the_gate_found_stands_until_it_is_undone(tmp_path, late
     assert (">1 case got slower.<" in result.summary) == stands
 
 
-def test_a_gate_that_could_not_tell_is_no_pass(tmp_path):
-    result = shown(tmp_path, gate_run({"test_a": None}, 1, against=0, new=2e-3))
-    assert result.failures == [("benchmarks", "test_speed.py::test_a")]
+@pytest.mark.parametrize(("seconds", "name"), [(2e-3, "test_speed.py::test_a"), (1e-3, "gate")])
+def test_a_gate_that_could_not_tell_is_no_pass(tmp_path, seconds, name):
+    result = shown(tmp_path, gate_run({"test_a": None}, 1, against=0, new=seconds))
+    assert result.failures == [("benchmarks", name)]
     assert "Nothing got slower" not in result.summary
 
 

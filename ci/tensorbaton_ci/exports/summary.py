@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tensorbaton_ci.attention import Item, gist, known_failures, needing_attention
+from tensorbaton_ci.attention import Item, Kind, gist, known_failures, needing_attention
 from tensorbaton_ci.history.series import Series
 from tensorbaton_ci.output import junit
 from tensorbaton_ci.output.text import (
@@ -91,6 +91,8 @@ def as_junit(overview: Overview) -> str:
             entry = junit.Entry(item.title, outcome, item.text, item.result.detail if item.result else "")
             suites[f"benchmarks {item.subject}".strip()].append(entry)
             judged.add((item.subject, item.title))
+        elif item.kind is Kind.UNDECIDED and item.about is None:
+            suites[f"benchmarks {item.subject}".strip()].append(junit.Entry("gate", "error", item.text))
     for series in overview.current:
         if (series.key.subject, series.key.id) not in judged:
             median = series.latest.median

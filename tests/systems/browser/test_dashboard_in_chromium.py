@@ -23,7 +23,7 @@ def test_the_first_screen_says_what_fails_what_is_known_what_got_slower_and_who_
     page = visit(history, viewport=LAPTOP)
     assert page.title() == "(2) batchfeed"
     assert " ".join(page.locator(".lead").inner_text().split()) == (
-        "1 check fails. 20 failures are known. 1 case got slower. Cases against their peers: 3 faster"
+        "1 check fails. 20 known failures remain. 1 case got slower. Cases against their peers: 3 faster"
     )
     for card, words in {
         "failing": "staging.rule-7",

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,11 +17,11 @@ from tensorbaton_ci.overview import read_overview
 ROOT = Path(__file__).parents[3]
 NO_COMMIT = "0" * 40
 
-PYPROJECT = f"""
+PYPROJECT = """
 [project]
 name = "batchfeed"
 version = "1"
-optional-dependencies.test = ["tensorbaton @ {ROOT.as_uri()}"]
+optional-dependencies.test = ["tensorbaton @ {wheel}"]
 """
 CODE = """
 def total(count):
@@ -58,6 +59,18 @@ def venv(tmp_path_factory):
     folder = tmp_path_factory.mktemp("venv")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True, timeout=300)
     return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built from a copy, since a build leaves files beside its sources."""
+    folder = tmp_path_factory.mktemp("wheel")
+    source = shutil.copytree(
+        ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info")
+    )
+    command = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", folder, source]
+    subprocess.run(command, check=True, timeout=600)
+    return next(folder.glob("*.whl")).as_uri()
 
 
 def bash(script, folder, variables):
@@ -114,7 +127,7 @@ def gitlab(folder, variables, origin, before, is_request):
 
 @pytest.mark.timeout(3000)
 @pytest.mark.parametrize("service", [github, gitlab])
-def test_a_project_is_tested_gated_recorded_and_shown(tmp_path, venv, service):
+def test_a_project_is_tested_gated_recorded_and_shown(tmp_path, venv, wheel, service):
     origin, work = tmp_path / "origin.git", tmp_path / "work"
     git(tmp_path, "init", "-q", "--bare", "-b", "main", origin)
     git(tmp_path, "init", "-q", "-b", "main", work)
@@ -122,7 +135,7 @@ def test_a_project_is_tested_gated_recorded_and_shown(tmp_path, venv, service):
     variables["PATH"] = f"{venv / 'bin'}{os.pathsep}{os.defpath}"
 
     def commit(work_factor, fault):
-        files = {"pyproject.toml": PYPROJECT, "tests/test_feed.py": TESTS}
+        files = {"pyproject.toml": PYPROJECT.format(wheel=wheel), "tests/test_feed.py": TESTS}
         for name, text in (files | {"src/batchfeed.py": CODE.format(work=work_factor, fault=fault)}).items():
             (work / name).parent.mkdir(exist_ok=True)
             (work / name).write_text(text)
