@@ -11,7 +11,7 @@ import msgspec
 
 from tensorbaton_benchmarks.cases import CASES
 from tensorbaton_conformance.files import write_output
-from tensorbaton_conformance.loading import display_name
+from tensorbaton_conformance.loading import display_name, source_of
 from tensorbaton_conformance.options import Options, matches
 from tensorbaton_conformance.registry import load_checks
 from tensorbaton_conformance.results import CheckFile, ExitStatus
@@ -51,7 +51,7 @@ def check_time_and_report(
                 statuses.append(run_checks(replace(options, only=checks), jobs or usual_jobs, store))
                 print()
             if cases or not wanted:
-                statuses.append(run_benchmarks(replace(options, only=cases), Path(f"{stem}-bench.json")))
+                statuses.append(_time(replace(options, only=cases), stem))
                 print()
         except ValueError as error:
             complain(error)
@@ -59,6 +59,24 @@ def check_time_and_report(
     if any(results.glob("*.json")):
         print(f"Report: {write_report([results], out)}")
     return max(map(ExitStatus, statuses), key=_MILDEST_FIRST.index)
+
+
+def _time(options: Options, stem: str) -> int:
+    try:
+        return run_benchmarks(options, Path(f"{stem}-bench.json"))
+    except ValueError as error:
+        # A benchmark file cannot say that its run was broken, and a check file can.
+        name, now = options.implementation, datetime.now(UTC).isoformat()
+        broken = CheckFile(
+            implementation=display_name(name),
+            source=source_of(name),
+            device=options.device,
+            datetime=now,
+            error=f"the benchmarks did not run: {error}",
+            checks=[],
+        )
+        write_output(Path(f"{stem}-broken.json"), broken.as_json())
+        raise
 
 
 def _store(stem: str, by_contract: bool, file: CheckFile) -> None:

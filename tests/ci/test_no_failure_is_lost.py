@@ -137,6 +137,14 @@ def test_a_projects_own_benchmarks_fail_in_pytest_benchmarks_file(tmp_path):
     assert names == ["test_speed.py::test_wrong", "test_speed.py::test_raises"]
 
 
+def test_benchmarks_that_run_could_not_start_are_a_broken_run(tmp_path):
+    (tmp_path / "impl.py").write_text("import no_such_module")
+    ran = commands.tensorbaton(tmp_path, "run", "--impl=impl.py", "--only=staging.pipeline", "--out=runs")
+    result = shown(tmp_path)
+    assert (ran.status, result.failures) == (2, [("impl", "run")])
+    assert "no_such_module" in result.summary
+
+
 def test_a_removed_benchmark_stops_failing_after_a_complete_run(tmp_path):
     failed = with_failed_case(bench_run([], 0), "test_speed.py::test_gone")
     same_commit = bench_run([timing("test_a", 1)], 0) | {"complete": True, "datetime": "2026-02-01"}

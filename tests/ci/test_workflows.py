@@ -43,3 +43,14 @@ def test_two_pipelines_build_one_history(tmp_path, workflow):
             status, output = tensorbaton(*command, cwd=job)
             assert status == 0, output
     assert "2 check runs and 2 benchmark runs" in (job / "public" / "index.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("workflow", ["github.yml", "gitlab.yml"])
+def test_the_commands_that_users_copy_parse(workflow):
+    """`tests/systems/workflows` runs them."""
+    text = (ROOT / "examples" / "workflows" / workflow).read_text()
+    commands = [shlex.split(line) for line in re.findall(r"(?m)^ *(?:- |run: )?tensorbaton ([^|\n]+)", text)]
+    parsers = typer.main.get_command(app).commands
+    parsed = {name: parsers[name].make_context(name, arguments).params for name, *arguments in commands}
+    assert parsed.keys() >= {"gate", "record", "report"}
+    assert parsed["record"]["complete"]
