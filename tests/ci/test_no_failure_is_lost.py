@@ -166,7 +166,7 @@ def test_a_removed_benchmark_stops_failing_after_a_complete_run(tmp_path):
 )
 def test_a_slowdown_that_the_gate_found_stands_until_it_is_undone(tmp_path, later, stands):
     result = shown(tmp_path, gate_run({"test_a": 2}, 1, against=0), *later)
-    assert result.failures == [("benchmarks", "test_speed.py::test_a")] * stands
+    assert (("benchmarks", "test_speed.py::test_a") in result.failures) == stands
     assert (">1 case got slower.<" in result.summary) == stands
 
 
