@@ -89,12 +89,16 @@ def take_over_rounds(benchmark: Any, plain: Callable[..., None], pedantic: Calla
     def call(target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         runner, stats = benchmark._make_runner(target, args, kwargs), benchmark._make_stats(1)
 
+        last: list[Any] = []
+
         def run(calls: int) -> float:
-            stats.update((seconds := float(runner(range(calls)))) / calls)
-            return seconds
+            # A lone call keeps its result, so that a slow function need not be called once more for it.
+            seconds, *last[:] = runner(None) if calls == 1 else [runner(range(calls))]
+            stats.update(seconds / calls)
+            return float(seconds)
 
         plain(run, **settings)
-        return target(*args, **kwargs)
+        return last[0] if last else target(*args, **kwargs)
 
     def call_pedantic(target: Callable[..., Any], **options: Any) -> Any:
         make_runner, number = benchmark._make_runner, itertools.count()

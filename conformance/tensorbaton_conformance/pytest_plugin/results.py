@@ -69,11 +69,7 @@ class ResultsPlugin:
             session.exitstatus = self._conclude(interrupted=status == pytest.ExitCode.INTERRUPTED) or status
 
     def _narrowed_unasked(self) -> bool:
-        """Whether a check that was collected and did not run was left out by something other than the arguments."""
-        settings = [*self._config.getini("addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
-        return bool(self.collected) and (
-            _narrows(settings) or not _narrows(self._config.invocation_params.args)
-        )
+        return bool(self.collected) and narrowed_unasked(self._config)
 
     def _conclude(self, interrupted: bool) -> int:
         import msgspec
@@ -114,6 +110,12 @@ class ResultsPlugin:
         if self._summary:
             terminalreporter.section("tensorbaton")
             terminalreporter.line("\n".join(self._summary))
+
+
+def narrowed_unasked(config: pytest.Config) -> bool:
+    """Whether a test that was collected and did not run was left out by something other than the arguments."""
+    settings = [*config.getini("addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
+    return _narrows(settings) or not _narrows(config.invocation_params.args)
 
 
 def _narrows(arguments: Iterable[object]) -> bool:
