@@ -1,16 +1,18 @@
 """Each case as a pytest-benchmark test."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from tensorbaton_conformance.conclusion import listed
 from tensorbaton_conformance.files import write_output
 from tensorbaton_conformance.pytest_plugin.options import options_of
-from tensorbaton_conformance.pytest_plugin.private import add_timing
+from tensorbaton_conformance.pytest_plugin.private import add_timing, only_arguments
 from tensorbaton_conformance.pytest_plugin.ranks.hooks import pool_of
+from tensorbaton_conformance.pytest_plugin.results import narrowed_unasked
 from tensorbaton_conformance.results import BrokenRun
 from tensorbaton_conformance.runner import Runner
 
@@ -28,10 +30,36 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         cases = selected_cases(options_of(metafunc.config))
     except BrokenRun as error:
         pytest.fail(str(error), pytrace=False)
+    if not gate_settings():  # the gate sees to that itself
+        metafunc.config.pluginmanager.register(_Narrowing([case.id for case in cases]))
     on_ranks = pytest.mark.ranks(once=True)
     metafunc.parametrize(
         "case_id", [pytest.param(one.id, id=one.id, marks=on_ranks if one.ranks else ()) for one in cases]
     )
+
+
+class _Narrowing:
+    """Fails a run from which pytest's settings, its environment or a plugin took cases away."""
+
+    def __init__(self, ids: list[str]) -> None:
+        self._ids = ids
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        config, option = session.config, session.config.option
+        kept = {item.name for item in session.items}
+        missing = (
+            [id for id in self._ids if f"test_case[{id}]" not in kept] if narrowed_unasked(config) else []
+        )
+        if option.benchmark_skip and not (option.benchmark_only or only_arguments(config).benchmark_skip):
+            missing = self._ids
+        well = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+        if missing and well and not option.collectonly:
+            advice = "Choose cases with --tb-only, or with pytest's arguments and not its settings"
+            # pytest shows this, and xdist passes it on from a worker.
+            session.shouldfail = f"pytest did not run {listed(missing)}. {advice}"
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        return (yield)
 
 
 @pytest.fixture(scope="session")

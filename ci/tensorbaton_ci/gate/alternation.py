@@ -28,7 +28,10 @@ _MOST_CALLS = 10**8
 
 @dataclass(frozen=True)
 class Length:
-    """A round lasts for `seconds` and for `calls`, but no longer than the test's `max_time`."""
+    """A round lasts for `seconds` and for `calls`, but no longer than the test's `max_time`.
+
+    Without `seconds`, it is one call.
+    """
 
     seconds: float
     calls: int = 0
@@ -180,14 +183,15 @@ def _play(players: list[_Player], length: Length, core: _OneCore) -> None:
     """Both sides make the same calls, so whatever depends on their number comes to both alike."""
     readies = [player.timed.ready for player in players if player.timed.ready]
     counted, max_time = any(one.counted for one in readies), min(one.max_time for one in readies)
-    calls, warm, made, spent, number = 1, counted, 0, 0.0, 0
+    calls, warm, made, spent, number = 1, counted or not length.seconds, 0, 0.0, 0
     costs: list[float] = []
     while playing := [player for player in players if player.playing]:
-        enough = number >= 2 and (spent >= max_time or (spent >= length.seconds and made >= length.calls))
+        enough = spent >= max_time or (spent >= length.seconds and made >= length.calls)
+        enough &= number > 0 and (number % 2 == 0 or not length.seconds)
         turns = {}
         # Old, new, new, old: a steady drift then cancels, and neither side always comes after the other.
         for player in playing[:: -1 if number % 2 else 1]:
-            stop = enough and not number % 2 and not (player.timed.ready and player.timed.ready.counted)
+            stop = enough and not (player.timed.ready and player.timed.ready.counted)
             turns[player] = player.order(0 if stop else calls, length.profile and warm)
         turns = {player: turn for player, turn in turns.items() if turn.calls}
         if not turns:

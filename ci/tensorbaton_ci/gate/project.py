@@ -15,6 +15,7 @@ from tensorbaton_conformance.results import BrokenRun
 from . import copies, redirect
 from .installs import PROJECT_FILES, Installs
 from .sessions import Side
+from .survey import Survey
 
 _TEST_FOLDER = re.compile(
     r"(.*[-_])?(tests?|testing|bench(es|marks?|marking)?|perf(ormance)?)([-_].*)?", re.I
@@ -166,13 +167,19 @@ class Project:
             str(file) for file in files if new / file not in seen and test.search(_text(new / file))
         )
 
-    def prove(self, side: Side, loaded: Iterable[str]) -> set[Path]:
+    def prove(self, survey: Survey) -> set[Path]:
         """The files of the project, tests aside, among those that a side loaded. One that is not its own is refused."""
+        side = survey.side
         assert side.tree is not None
+        if survey.unhooked:
+            raise BrokenRun(
+                "a benchmark starts Python without the PYTHONPATH that it was given, so both sides could run "
+                f"the same code there: {survey.unhooked[0]}"
+            )
         settings = side.tree.with_name(f"{side.tree.name}-hook") / "redirect.json"
         twin_of = redirect.Redirect(**json.loads(settings.read_bytes())).twin
         used = set()
-        for place in sorted(map(Path, loaded)):
+        for place in sorted(map(Path, survey.loaded)):
             twin = place if place.is_relative_to(side.tree) else twin_of(str(place))
             file = Path(twin).relative_to(side.tree) if twin else self._installs.installed.get(place)
             if (
@@ -208,8 +215,8 @@ class Project:
                 f"{listed(sources, 5)}. Set [tool.tensorbaton] build to a command that builds it in a fresh copy"
             )
 
-    def remarks(self, used: Collection[Path], loaded: Iterable[str]) -> list[str]:
-        """`used` is what `prove` found on both sides, and `loaded` is all that the new side loaded."""
+    def remarks(self, loaded: Iterable[str]) -> list[str]:
+        """`loaded` is all that the new side loaded."""
         new, notes = self._trees["new"], []
         helpers = self._helpers & {
             Path(one).relative_to(new) for one in loaded if Path(one).is_relative_to(new)

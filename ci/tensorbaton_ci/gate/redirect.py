@@ -53,7 +53,9 @@ class Redirect:
     def path_hook(self, entry: str) -> Any:
         if (twin := self.twin(entry)) is None:
             raise ImportError(entry)
-        return _finder(twin) or _Nothing()
+        if (finder := _finder(twin)) is None and os.path.isfile(entry):
+            raise ImportError(entry)  # a script, of which Python asks whether it is an archive
+        return finder or _Nothing()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -107,7 +109,7 @@ def _absent(name: str) -> NoReturn:
     raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 
-class _Log:
+class Log:
     """An audit hook. It slows the process down, so timed rounds do without it."""
 
     def __init__(self, file: str, tree: str) -> None:
@@ -180,7 +182,7 @@ if __name__ == "sitecustomize":
     sys.path_hooks.insert(0, _redirect.path_hook)
     sys.path_importer_cache.clear()
     if LOG in os.environ:
-        sys.addaudithook(_Log(os.environ[LOG], _redirect.tree).hear)
+        sys.addaudithook(Log(os.environ[LOG], _redirect.tree).hear)
     # Go on to the sitecustomize that this one hides, if there is one.
     sys.path[:] = [entry for entry in sys.path if Path(entry) != Path(__file__).parent]
     if PathFinder.find_spec(__name__):

@@ -13,7 +13,8 @@ from pathlib import Path
 from tensorbaton_conformance.results import Outcome, Status
 from tensorbaton_conformance.workers.watch import Limits
 
-from ..output.terminal import Report
+from ..output.terminal import Report, log
+from ..output.text import counted
 from ..verdicts import Growth, SpeedVerdict
 from .alternation import Length, Timed, time_round
 from .evidence import FEWEST_ROUNDS, Evidence
@@ -47,6 +48,11 @@ class Contest:
     @property
     def comparable(self) -> bool:
         return all(outcome.status is Status.PASSED for outcome in self.outcomes)
+
+    @property
+    def skipped(self) -> bool:
+        """Whether the new side does not run it, and nothing is lost by that."""
+        return self.outcomes[0].status is not Status.PASSED and not self.outcomes[1].status.ran
 
     @property
     def contended(self) -> bool:
@@ -83,6 +89,7 @@ def settle(surveys: tuple[Survey, Survey], contests: Sequence[Contest], report: 
     for number in itertools.count(1):
         if not (open_ := [one for one in contests if one.comparable and not one.evidence.settled]):
             break
+        log(f"round {number}: {counted(len(open_), 'case')} to settle")
 
         def announce(id: str, number: int = number, left: int = len(open_)) -> None:
             report(len(contests) - left, len(contests), f"round {number}: {id}")
@@ -141,6 +148,4 @@ def _round(
 
 def _limits(surveys: tuple[Survey, Survey], id: str) -> Limits:
     """A test that waits for the other side cannot be told from one that hangs, but its usual time is known."""
-    return Limits(
-        _SPARE_SECONDS * surveys[1].collected.patience + 10 * sum(one.seconds[id] for one in surveys)
-    )
+    return Limits(_SPARE_SECONDS * surveys[1].collected.patience + sum(one.seconds[id] for one in surveys))

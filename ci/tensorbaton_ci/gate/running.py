@@ -109,7 +109,7 @@ def _gate(request: Request, scratch: Path, report: Report) -> Any:
             contest.apart = f"the benchmarks listen on {addresses[0]}"
     settle((old, new), contests, report)
 
-    skipped = [one for one in contests if not any(outcome.status.ran for outcome in one.outcomes)]
+    skipped = [one for one in contests if one.skipped]
     contests = [one for one in contests if one not in skipped]
     warnings += _by_reason("not run, as", {one.id: one.outcomes[1].seen for one in skipped})
     warnings += _by_reason(
@@ -146,12 +146,7 @@ def _against_commit(
             old.take(report, spared=[id for id, one in new.outcomes.items() if one.status.is_failure])
     except BrokenRun as error:
         old.error = Outcome(Status.FAILED, "the tests to start", str(error))
-    used = [project.prove(one.side, one.loaded) for one in (old, new)]
-    if command := next(iter(old.unhooked + new.unhooked), None):
-        raise BrokenRun(
-            "a benchmark starts Python without the PYTHONPATH that it was given, so both sides could run "
-            f"the same code there: {command}"
-        )
+    used = [project.prove(one) for one in (old, new)]
     if any(one.status is Status.PASSED for one in new.outcomes.values()) and not used[1]:
         raise BrokenRun(
             f"the benchmarks run no code of {project.root} besides their own files, so old and new would both come "
@@ -161,7 +156,7 @@ def _against_commit(
         ": ".join(filter(None, [one.side.origin, places(own)]))
         for one, own in zip((old, new), used, strict=True)
     )
-    return old, new, (before, after), project.remarks(used[0] | used[1], new.loaded) if files else []
+    return old, new, (before, after), project.remarks(new.loaded) if files else []
 
 
 def _patterns(settings: dict[str, Any]) -> list[str] | None:
@@ -207,7 +202,7 @@ def _counterpart(file: Path, source: Side, target: Side) -> Path:
 def _offered(contests: list[Contest], request: Request, warnings: list[str]) -> list[Contest]:
     """Of our own cases, those of the contracts and capabilities that either side offers."""
     assert request.ours is not None
-    either = {one.id: one.outcomes[0 if one.outcomes[0].status.ran else 1] for one in contests}
+    either = {one.id: one.outcomes[0 if one.outcomes[0].status is Status.PASSED else 1] for one in contests}
     if problem := why_broken(request.ours.only, {id: (one.status, one.seen) for id, one in either.items()}):
         raise BrokenRun(problem)
     contests = [one for one in contests if either[one.id].status is not Status.UNSUPPORTED]

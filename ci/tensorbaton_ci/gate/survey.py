@@ -3,7 +3,8 @@
 import compileall
 import json
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,6 +27,7 @@ class Survey:
     collected: Collected = field(default_factory=Collected)
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
+    """How long each test may take in a round, by what it took here."""
     loaded: set[str] = field(default_factory=set)
     unhooked: list[str] = field(default_factory=list)
     """Commands that started Python without the side's import hook."""
@@ -40,28 +42,34 @@ class Survey:
         patience = self.collected.patience
         return Limits(_DEADLINE_SECONDS * patience, still=_STILL_SECONDS * patience)
 
-    def take(self, report: Report, files: Sequence[Path] = (), spared: Collection[str] = ()) -> "Survey":
+    def take(self, report: Report, spared: Collection[str] = ()) -> "Survey":
+        with self.logging() as side, Session(side) as session:
+            self.collected = session.collected
+            ids = [id for id in self.collected.cases if id not in spared]
+            for number, (id, next_id) in enumerate(zip(ids, [*ids[1:], None], strict=False)):
+                report(number, len(ids), f"trying {side.origin}: {id}")
+                began = time.monotonic()
+                [timed] = time_round([session], id, next_id, Length(0), self.limits)
+                self.outcomes[id], took = timed.outcome, time.monotonic() - began
+                self.seconds[id] = 10 * took + 4 * (timed.ready.max_time if timed.ready else 0)
+                self.loaded |= timed.libraries
+        # With PYTHONDONTWRITEBYTECODE, each round would compile the project anew.
+        for file in self.loaded:
+            if side.tree and file.startswith(f"{side.tree}/") and file.endswith(".py"):
+                compileall.compile_file(file, quiet=2)
+        return self
+
+    @contextmanager
+    def logging(self) -> Iterator[Side]:
+        """Gives the side, set up so that its processes tell what they load, start and listen on."""
         (log := self.side.cache / "log").write_text("")
         try:
-            with Session(self.side.with_variables(**{redirect.LOG: str(log)}), files) as session:
-                self.collected = session.collected
-                ids = [id for id in self.collected.cases if id not in spared]
-                for number, (id, next_id) in enumerate(zip(ids, [*ids[1:], None], strict=False)):
-                    report(number, len(ids), f"trying {self.side.origin}: {id}")
-                    began = time.monotonic()
-                    [timed] = time_round([session], id, next_id, Length(0), self.limits)
-                    self.outcomes[id], self.seconds[id] = timed.outcome, time.monotonic() - began
-                    self.loaded |= timed.libraries
+            yield self.side.with_variables(**{redirect.LOG: str(log)})
         finally:
             notes = [json.loads(line) for line in log.read_text().splitlines()]
             self.loaded |= {what for kind, what in notes if kind == "code"}
             self.unhooked = [what for kind, what in notes if kind == "unhooked"]
             self.addresses = [what for kind, what in notes if kind == "address"]
-        # With PYTHONDONTWRITEBYTECODE, each round would compile the project anew.
-        for file in self.loaded:
-            if self.side.tree and file.startswith(f"{self.side.tree}/") and file.endswith(".py"):
-                compileall.compile_file(file, quiet=2)
-        return self
 
     def outcome(self, id: str, file: Path) -> Outcome:
         """Also of a case that this side did not collect. `file` is where it would be."""

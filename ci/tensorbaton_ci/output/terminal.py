@@ -1,5 +1,6 @@
 """What the commands print."""
 
+import sys
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,6 +29,12 @@ class Terminal(Console):
     def failure(self, title: str, detail: str) -> None:
         self.say(title, "bold red")
         self.say(textwrap.indent(detail, "  ") + "\n")
+
+
+def log(line: str) -> None:
+    """A sign of life where there is no bar to give one."""
+    if not sys.stderr.isatty():
+        print(line, file=sys.stderr, flush=True)
 
 
 @contextmanager

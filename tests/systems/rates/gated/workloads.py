@@ -5,8 +5,6 @@ import queue
 import re
 import threading
 
-import numpy as np
-
 WORK = 1.0
 """The planted slowdown: `arithmetic`, `pipeline` and `rounds` do this many times their work."""
 
