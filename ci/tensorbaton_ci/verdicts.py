@@ -68,6 +68,8 @@ class CaseComparison:
     detectable: float | None = None
     """The smallest slowdown, as a fraction, that the gate would have caught 9 times in 10."""
     rounds: int = 0
+    calls: int = 0
+    """The most that the gate made in one process. A stall that is rarer may have gone unseen."""
     grew: Sequence[Growth] = ()
 
     @property

@@ -7,6 +7,7 @@ import json
 import re
 import sys
 import tomllib
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -46,26 +47,26 @@ class Installs:
 
     def _read_distributions(self, checkouts: list[Path]) -> None:
         declared = dict(_declared_names(self._work))
-        providers = importlib.metadata.packages_distributions()
-        packages, _ = self._conventional(self._work.files)
-        owners = {_canonical(name) for package in packages for name in providers.get(package, ()) if name}
+        packages, modules = self._conventional(self._work.files)
+        provided = defaultdict(set)
+        for top, names in importlib.metadata.packages_distributions().items():
+            for name in names:
+                provided[name].add(top)
         for distribution in importlib.metadata.distributions():
-            name = _canonical(distribution.metadata["Name"] or "")
-            address = urlsplit(json.loads(distribution.read_text("direct_url.json") or "{}").get("url", ""))
-            source = Path(unquote(address.path)).resolve() if address.scheme == "file" else None
-            local = source and source.is_dir() and any(source.is_relative_to(place) for place in checkouts)
-            if source and local and any(source.is_relative_to(folder) for folder in self._kept):
+            name = distribution.metadata["Name"] or ""
+            about = json.loads(distribution.read_text("direct_url.json") or "{}")
+            source = _folder(about.get("url", ""))
+            if source and any(source.is_relative_to(folder) for folder in self._kept):
                 continue
-            if name in declared and source and source.is_dir() and not local:  # from another clone
-                self._moves[source] = declared[name]
-            if local or name in declared or name in owners:
-                files = (file for file in distribution.files or () if "__pycache__" not in file.parts)
-                places = {Path(str(file.locate())).resolve(): Path(file) for file in files}
-                # A source folder's egg-info lists the sources themselves.
-                if any(file.parts[0].endswith(".dist-info") for file in places.values()):
-                    self.installed |= {
-                        at: file for at, file in places.items() if file.parts[0] not in _HARNESS
-                    }
+            local = source and any(source.is_relative_to(place) for place in checkouts)
+            if source and not local and _canonical(name) in declared:  # from another clone
+                self._moves[source] = declared[_canonical(name)]
+            # Not for one name alone, which may be a stray `tests` package.
+            alike = provided[name] & packages.keys() and provided[name] <= {*packages, *modules}
+            if local or alike or _canonical(name) in declared:
+                self.installed |= _installed_files(
+                    distribution, about.get("dir_info", {}).get("editable", False)
+                )
 
     def _conventional(self, files: Collection[Path]) -> tuple[dict[str, Path], dict[str, Path]]:
         """The packages and the lone modules that lie where projects keep their code, each with its folder."""
@@ -138,6 +139,25 @@ class Installs:
             "spare": {name: str(copy / folder) for name, folder in modules.items()},
             "harness": self._harness,
         }
+
+
+def _folder(url: str) -> Path | None:
+    address = urlsplit(url)
+    place = Path(unquote(address.path)).resolve()
+    return place if address.scheme == "file" and place.is_dir() else None
+
+
+def _installed_files(distribution: importlib.metadata.Distribution, editable: bool) -> dict[Path, Path]:
+    if (
+        distribution.read_text("RECORD") is None
+    ):  # a source folder's egg-info, which lists the sources themselves
+        return {}
+    return {
+        Path(str(file.locate())).resolve(): Path(file)
+        for file in distribution.files or ()
+        if "__pycache__" not in file.parts and file.parts[0] not in _HARNESS
+        if not (editable and len(file.parts) == 1 and file.suffix == ".py")  # its import hook
+    }
 
 
 def _name(top: Path) -> str:

@@ -18,7 +18,7 @@ from pytest_benchmark.fixture import BenchmarkFixture
 
 from tensorbaton_benchmarks.turns import OUTCOME, Ready, Turns
 from tensorbaton_conformance.pytest_plugin import private
-from tensorbaton_conformance.pytest_plugin.ranks.marker import Wanted, runs_on_ranks, without_xdist
+from tensorbaton_conformance.pytest_plugin.ranks.marker import SIZE_PARAMETER, runs_on_ranks, without_xdist
 from tensorbaton_conformance.results import Outcome, Status
 from tensorbaton_conformance.workers.agent import Agent, Rank
 
@@ -53,7 +53,11 @@ def pytest_fixture_setup(request: pytest.FixtureRequest) -> Generator[None, obje
     value = yield
     if isinstance(value, BenchmarkFixture) and not hasattr(value, "in_turns"):
         item, value.in_turns = request.node, True
-        ranks = Wanted.by(next(item.iter_markers("ranks"))).of(item)[0] if runs_on_ranks(item) else 1
+        ranks, given = 1, item.callspec.params if hasattr(item, "callspec") else {}
+        if runs_on_ranks(item):
+            ranks = (
+                given[SIZE_PARAMETER] if len(sizes := item.get_closest_marker("ranks").args) > 1 else sizes[0]
+            )
         private.take_over_rounds(value, functools.partial(_plain, ranks), functools.partial(_pedantic, ranks))
     return value
 
@@ -161,8 +165,8 @@ class Driver:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         if sys.exc_info()[0] is None:
-            chosen = set(session.items)
-            self._items = {self._id(item): item for item in self._seen if item in chosen}
+            chosen, seen = set(session.items), set(self._seen)
+            self._items = {self._id(item): item for item in session.items if item in seen}
             self._found.cases.update({id: item.path for id, item in self._items.items()})
             self._found.deselected.extend(self._id(item) for item in self._seen if item not in chosen)
             self._connect().serve()

@@ -31,6 +31,7 @@ _PYTEST_FILES = {
 }
 _VERSION_FILE = re.compile(r"_*(scm_)?version\w*\.py")
 _BUILD_SCRIPT = re.compile(r"(.*_)?(setup|build|gen|generate|codegen)(_.*)?\.py")
+_OUTPUTS = {".json", ".xml", ".html", ".txt", ".log", ".csv"}  # what an earlier command has left lying about
 _NEVER_BUILT_FROM = re.compile(
     r"(.*/)?(\.[^/]*|docs?/.*|\.github/.*|tox\.ini|pytest\.(ini|toml)|(README|LICEN[CS]E|CHANGE|NEWS|AUTHORS)[^/]*)"
     r"|.*\.(pyi?|md|rst|png|svg|jpg|ipynb)"
@@ -72,7 +73,7 @@ class Project:
         new.mkdir(parents=True)
         self._work.copy(self._work.files, new)
         self._changed = {
-            file for file in self._old_files | self._work.files if _differ(old / file, new / file)
+            file for file in self._old_files | self._work.files if differ(old / file, new / file)
         }
         self._tests: set[Path] = set()
         for side, tree in self._trees.items() if build else ():
@@ -153,7 +154,8 @@ class Project:
         if not file.is_relative_to(new):
             return False
         before, now = (
-            set(re.findall(r"\w+", text)) for text in (self._old_tests[file.relative_to(new)], _text(file))
+            set(re.findall(r"\w+", text))
+            for text in (self._old_tests.get(file.relative_to(new), ""), _text(file))
         )
         return bool(now.intersection(re.findall(r"\w+", id.partition("::")[2])) - before)
 
@@ -194,7 +196,7 @@ class Project:
                 continue
             if not twin or file not in self._work.files | self._old_files:
                 self._allow_sharing(place)
-            elif _differ(place, side.tree / file):
+            elif differ(place, side.tree / file):
                 raise BrokenRun(
                     f"the benchmarks of {side.origin} ran {place}, which is not that side's {file}. Something reaches "
                     "it by its full path: make that path relative to the test's own file"
@@ -205,6 +207,7 @@ class Project:
         sources = sorted(
             str(file)
             for file in self._changed - self._tests
+            if file in self._old_files or file.suffix not in _OUTPUTS
             if not _NEVER_BUILT_FROM.fullmatch(str(file))
             or _BUILD_SCRIPT.fullmatch(file.name)
             or (file.suffix == ".py" and file.stem == built.name.partition(".")[0])
@@ -252,7 +255,7 @@ def _text(file: Path) -> str:
     return file.read_text("utf-8", errors="replace") if file.is_file() else ""
 
 
-def _differ(one: Path, other: Path) -> bool:
+def differ(one: Path, other: Path) -> bool:
     if one.is_symlink() and other.is_symlink():
         return one.readlink() != other.readlink()
     return not (one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False))

@@ -28,7 +28,7 @@ from tensorbaton_conformance.workers.watch import Limits
 from ..output.terminal import Report, progress
 from ..policy import Policy
 from ..verdicts import CaseComparison, Comparison, SpeedVerdict
-from .project import Project, SharedBuild, places
+from .project import Project, SharedBuild, differ, places
 from .rounds import Contest, settle
 from .sessions import Side
 from .survey import Survey
@@ -141,11 +141,8 @@ def _against_commit(
     new = Survey(project.new_side(request.arguments)).take(report)
     files = list(dict.fromkeys(new.collected.cases.values()))
     old = Survey(project.old_side(request.arguments, files, new.collected.rootdir))
-    try:
-        if files:
-            old.take(report, spared=[id for id, one in new.outcomes.items() if one.status.is_failure])
-    except BrokenRun as error:
-        old.error = Outcome(Status.FAILED, "the tests to start", str(error))
+    if files:
+        _survey_old(old, new, report)
     used = [project.prove(one) for one in (old, new)]
     if any(one.status is Status.PASSED for one in new.outcomes.values()) and not used[1]:
         raise BrokenRun(
@@ -157,6 +154,18 @@ def _against_commit(
         for one, own in zip((old, new), used, strict=True)
     )
     return old, new, (before, after), project.remarks(new.loaded) if files else []
+
+
+def _survey_old(old: Survey, new: Survey, report: Report) -> None:
+    """pytest gives up if it cannot find a test that is named by its id, so there is a second try with their files."""
+    failed = [id for id, outcome in new.outcomes.items() if outcome.status.is_failure]
+    cases = {id: _counterpart(file, new.side, old.side) for id, file in new.collected.cases.items()}
+    for only in [{}, cases] if any("::" in argument for argument in new.side.arguments) else [{}]:
+        try:
+            old.take(report, failed, only).error = None
+            return
+        except BrokenRun as error:
+            old.error = Outcome(Status.FAILED, "the tests to start", str(error))
 
 
 def _patterns(settings: dict[str, Any]) -> list[str] | None:
@@ -188,7 +197,8 @@ def _contests(old: Survey, new: Survey, policy: Policy) -> list[Contest]:
     for id, file in (old.collected.cases | new.collected.cases).items():
         files = (_counterpart(file, new.side, old.side), _counterpart(file, old.side, new.side))
         outcomes = old.outcome(id, files[0]), new.outcome(id, files[1])
-        if id in new.collected.cases or not outcomes[1].status.is_failure:
+        # A case that only the old side has was lost by a change to the code, unless its test has changed.
+        if id in new.collected.cases or not (outcomes[1].status.is_failure or differ(*files)):
             contests.append(Contest(id, files, outcomes, functools.partial(policy.threshold, id)))
     return contests
 
@@ -257,6 +267,7 @@ def _conclusion(contest: Contest, is_newer: bool) -> CaseComparison:
         found.threshold,
         detectable=found.detectable,
         rounds=len(found.old),
+        calls=max(new.calls for _, new in contest.rounds),
         grew=contest.grew,
     )
 

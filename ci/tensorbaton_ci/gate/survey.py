@@ -3,7 +3,7 @@
 import compileall
 import json
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,9 +42,12 @@ class Survey:
         patience = self.collected.patience
         return Limits(_DEADLINE_SECONDS * patience, still=_STILL_SECONDS * patience)
 
-    def take(self, report: Report, spared: Collection[str] = ()) -> "Survey":
-        with self.logging() as side, Session(side) as session:
+    def take(self, report: Report, spared: Collection[str] = (), only: Mapping[str, Path] = {}) -> "Survey":
+        """`only` names cases and their files, in place of pytest's arguments."""
+        with self.logging() as side, Session(side, list(dict.fromkeys(only.values()))) as session:
             self.collected = session.collected
+            for id in self.collected.cases.keys() - only.keys() if only else ():
+                del self.collected.cases[id]
             ids = [id for id in self.collected.cases if id not in spared]
             for number, (id, next_id) in enumerate(zip(ids, [*ids[1:], None], strict=False)):
                 report(number, len(ids), f"trying {side.origin}: {id}")
