@@ -1,7 +1,6 @@
 """Every use of a private name of pytest or pytest-benchmark, so that a new release can break only this file."""
 
 import contextlib
-import itertools
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
@@ -81,31 +80,26 @@ def take_over_rounds(benchmark: Any, plain: Callable[..., None], pedantic: Calla
     `plain(run)` calls `run(calls)`, which returns seconds, as often as it likes. `pedantic()` is a context manager
     that gives a function `timed(calls, run)`, through which each of the test's rounds then goes.
     """
-    raw_pedantic, settings = (
-        benchmark._raw_pedantic,
-        {"timer": benchmark._timer, "max_time": benchmark._max_time},
-    )
+    raw_pedantic = benchmark._raw_pedantic
+    settings = {"timer": benchmark._timer, "max_time": benchmark._max_time}
 
     def call(target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         runner, stats = benchmark._make_runner(target, args, kwargs), benchmark._make_stats(1)
 
-        last: list[Any] = []
-
         def run(calls: int) -> float:
-            # A lone call keeps its result, so that a slow function need not be called once more for it.
-            seconds, *last[:] = runner(None) if calls == 1 else [runner(range(calls))]
-            stats.update(seconds / calls)
-            return float(seconds)
+            stats.update((seconds := float(runner(range(calls)))) / calls)
+            return seconds
 
         plain(run, **settings)
-        return last[0] if last else target(*args, **kwargs)
+        return target(*args, **kwargs)
 
     def call_pedantic(target: Callable[..., Any], **options: Any) -> Any:
-        make_runner, number = benchmark._make_runner, itertools.count()
+        make_runner, made = benchmark._make_runner, 0
 
         def make_timed_runner(*what: Any) -> Any:
-            runner = make_runner(*what)
-            if next(number) < options["warmup_rounds"]:
+            nonlocal made
+            runner, made = make_runner(*what), made + 1
+            if made <= options["warmup_rounds"]:
                 return runner
             return lambda loops: timed(options["iterations"], lambda: runner(loops))
 
