@@ -52,13 +52,19 @@ LAYOUTS = {
 
 def assert_twice_as_slow(root):
     ran = gate(root, "main")
-    assert (ran.status, ran.cases and ran.cases["test_it"]["estimate"]["ratio"]) == (1, pytest.approx(2)), ran.output
+    assert (ran.status, ran.cases and ran.cases["test_it"]["estimate"]["ratio"]) == (1, pytest.approx(2)), (
+        ran.output
+    )
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_an_install_from_another_clone_or_from_this_one(tmp_path, layout):
     settings, package, options = LAYOUTS[layout]
-    files = {"pyproject.toml": settings, "tests/test_it.py": TEST, ".gitignore": "build\n*.egg-info\nresults.json"}
+    files = {
+        "pyproject.toml": settings,
+        "tests/test_it.py": TEST,
+        ".gitignore": "build\n*.egg-info\nresults.json",
+    }
     first = commit(tmp_path / "first", {**files, f"{package}/__init__.py": f"{CLOCK}COST = 100"})
     git(tmp_path, "clone", "-q", first, "second")
     with installed("gated-sample", *options, first):
@@ -111,5 +117,7 @@ def undone(folder, name, faster, slower, code):
 def test_multidict_before_it_had_a_hash_table(tmp_path):
     root = undone(tmp_path, "multidict", "6.5.0", "6.4.4", "multidict")
     with installed("multidict", "-e", root):
-        ran = gate(root, "main", "--", "tests/test_multidict_benchmarks.py::test_multidict_getall_str_miss[cs-c]")
+        ran = gate(
+            root, "main", "--", "tests/test_multidict_benchmarks.py::test_multidict_getall_str_miss[cs-c]"
+        )
     assert (ran.status, list(ran.verdicts.values())) == (1, ["slower"]), ran.output
