@@ -1,10 +1,11 @@
 """Where a benchmark's threads spend their time, found by interrupting them."""
 
+import contextlib
 import signal
 import sys
 import threading
 from collections import defaultdict
-from time import monotonic
+from time import clock_gettime, monotonic
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -18,8 +19,8 @@ class Place(NamedTuple):
     function: str
 
 
-Profile = dict[tuple[bool, tuple[Place, ...]], float]
-"""Seconds by stack, innermost frame first, and by whether it is the calling thread's."""
+Profile = dict[tuple[bool, bool, tuple[Place, ...]], float]
+"""Seconds by thread and stack: whether it is the calling one, whether it is another that did not run, the frames."""
 
 
 class Sampler:
@@ -28,6 +29,7 @@ class Sampler:
     def __init__(self) -> None:
         self.wanted = False
         self.profile: Profile = defaultdict(float)
+        self._ran: dict[int, float] = {}
         self._before: tuple[Any, tuple[float, float]] | None = None
         self._since: float | None = None
         self._unsampled, self._switch_interval = 0.0, sys.getswitchinterval()
@@ -57,13 +59,26 @@ class Sampler:
             return
         # Native code delays the handler, so a sample stands for all the time since the one before.
         seconds, self._unsampled = self._unsampled + monotonic() - since, 0.0
+        before, self._ran = self._ran, _processor_times()
         for thread, frame in sys._current_frames().items():
             calling = thread == threading.get_ident()
-            self.profile[calling, _stack(here if calling else frame)] += seconds
+            idle = not calling and self._ran.get(thread, seconds) - before.get(thread, 0) < seconds / 20
+            self.profile[calling, idle, _stack(here if calling else frame)] += seconds
         self._since = monotonic()
 
 
+def _processor_times() -> dict[int, float]:
+    times = {}
+    for thread in threading.enumerate():
+        # Linux's id for the thread's clock. `pthread_getcpuclockid` may crash on a thread that has just ended.
+        with contextlib.suppress(OSError):
+            if thread.ident and thread.native_id:
+                times[thread.ident] = clock_gettime(~thread.native_id << 3 | 6)
+    return times
+
+
 def _stack(frame: FrameType | None) -> tuple[Place, ...]:
+    """Innermost first."""
     # Python looks for signals as a function starts. The time before that was its caller's.
     if frame and frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2] == _RESUME:
         frame = frame.f_back

@@ -29,6 +29,9 @@ def growth(sides: tuple[Side, Side], rounds: list[Timed], seconds: tuple[float, 
     grown = [one for one in new if new[one] - old[one] > _LEAST_SHARE * (seconds[1] - seconds[0])]
     # Whoever waits for the slow part waits longer, but is not the cause.
     grown.sort(key=lambda one: (one[2], old[one] - new[one]))
+    working = [one for one in grown if not one[2]]
+    if sum(new[one] - old[one] for one in working) > (seconds[1] - seconds[0]) / 2:
+        grown = working
     return [
         Growth(f"{name} (waiting)" if waits else name, f"{file}:{lines[one]}", old[one], new[one])
         for one in grown[:_MOST_NAMED]
@@ -40,10 +43,10 @@ def _seconds(side: Side, timed: Timed, call: float, lines: dict[_Function, int])
     """Time in a library counts for the function of the project that called it."""
     spent: dict[_Function, float] = defaultdict(float)
     for profile in timed.profiles:
-        total = sum(seconds for (calling, _), seconds in profile.items() if calling)
-        for (calling, stack), seconds in profile.items():
+        total = sum(seconds for (calling, _, _), seconds in profile.items() if calling)
+        for (calling, idle, stack), seconds in profile.items():
             own = [place for place in stack if not _LIBRARY.match(place.file)]
-            waits = bool(stack and _WAITING.search(stack[0].file))
+            waits = idle or bool(stack and _WAITING.search(stack[0].file))
             if stack and (own or calling or not waits):
                 place = (own or stack)[0]
                 lines[function := (_file(side, place), place.function, waits)] = place.line
