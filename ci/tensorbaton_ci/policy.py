@@ -27,10 +27,9 @@ class Policy:
         """`usual` has the thresholds for a project that sets none."""
         usual = usual or cls()
         default = _fraction(settings.get("threshold", usual.default), f"[{_TABLE}] threshold")
-        contended = _fraction(
-            settings.get("contended-threshold", max(default, usual.contended)),
-            f"[{_TABLE}] contended-threshold",
-        )
+        contended = max(default, usual.contended)
+        if "contended-threshold" in settings:
+            contended = _fraction(settings["contended-threshold"], f"[{_TABLE}] contended-threshold")
         thresholds = {
             pattern: _fraction(value, f"[{_TABLE}.thresholds] {pattern!r}")
             for pattern, value in _entries(settings.get("thresholds", {}), "thresholds")

@@ -80,3 +80,15 @@ def test_a_misspelt_setting_is_refused(tmp_path, monkeypatch):
 )
 def test_verdicts(estimate, verdict):
     assert estimate.verdict(0.1) is verdict
+
+
+def test_a_threshold_above_100_percent_also_holds_for_contended_cases():
+    assert Policy.from_settings({"threshold": "400%"}).threshold("a", contended=True) == 4
+
+
+@pytest.mark.parametrize("given", ["3%", "0.03"])
+def test_the_option_replaces_both_defaults_but_not_a_cases_own_threshold(given):
+    policy = Policy.from_settings({"contended-threshold": "50%", "thresholds": {"b": "30%"}}).overridden(
+        given
+    )
+    assert [policy.threshold("a"), policy.threshold("a", True), policy.threshold("b")] == [0.03, 0.03, 0.3]

@@ -126,8 +126,12 @@ def state(root):
 
 @pytest.fixture(scope="module")
 def many(tmp_path_factory):
-    settings = "[pytest]\naddopts = --benchmark-disable -n 2 -x\nfilterwarnings = error"
-    root = project(folder := tmp_path_factory.mktemp("many"), HEAD + TESTS, **{"pytest.ini": settings})
+    settings = "[pytest]\naddopts = --benchmark-disable -n 2 -x\ntestpaths = tests\nfilterwarnings = error"
+    root = project(
+        folder := tmp_path_factory.mktemp("many"),
+        HEAD + TESTS,
+        **{"pytest.ini": settings, "far/test_far.py": STEADY},
+    )
     write(
         root,
         {
@@ -163,6 +167,8 @@ class TestManyCases:
             "test_added": "new",
         }, many.output
         assert "not run, as no GPU: tests/test_speed.py::test_skipped" in many.output
+        assert "pytest did not collect far/test_far.py" in many.output
+        assert "assert benchmark(fast.answer) == 42" in many.output
         assert "exited with status 3" in many.cases["test_crash"]["note"]
 
     def test_a_stall_on_every_5000th_call_counts_in_full(self, many):
@@ -233,6 +239,7 @@ def test_it(benchmark, name): pass
         ("-k 'not first'", [], ["first"]),
         ("--deselect tests/test_speed.py::test_it[third]", ["-k", "not first"], ["third"]),
         ("-k first", ["-k", "second"], []),
+        ("--ignore=tests", [], ["first", "second", "third"]),
     ],
 )
 def test_cases_that_pytests_settings_leave_out_are_named(tmp_path, settings, arguments, left_out):
@@ -242,8 +249,10 @@ def test_cases_that_pytests_settings_leave_out_are_named(tmp_path, settings, arg
 
 
 def test_a_case_that_fails_only_on_the_old_side_is_not_a_pass(tmp_path):
-    ran = gate(project(tmp_path, STEADY + "assert fast.NEW"), "HEAD")
+    root = project(tmp_path, STEADY + "assert fast.NEW", **{"tests/test_other.py": HEAD + SKIPPED})
+    ran = gate(root, "HEAD", "--", "tests/test_speed.py::test_steady", "tests/test_other.py::test_it[first]")
     assert (ran.status, ran.verdicts) == (3, {"test_steady": "not comparable"}), ran.output
+    assert "AssertionError" in ran.cases["test_steady"]["note"]
 
 
 @pytest.mark.parametrize(

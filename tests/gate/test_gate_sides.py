@@ -112,6 +112,14 @@ def test_an_installed_copy_is_not_used_but_its_version_file_is(tmp_path, sides, 
     assert sides(root, "import fast.added") == ["ModuleNotFoundError: No module named 'fast.added'", "added"]
 
 
+def test_a_dependency_from_an_index_stays_though_the_repository_holds_its_sources(tmp_path, sides, site):
+    about = {"vendor/fast/pyproject.toml": '[project]\nname = "my-project"'}
+    root = changed(tmp_path / "repo", "vendor/fast/fast/__init__.py", about)
+    install(site, root, {"fast/__init__.py": "print('published')"})
+    (site / "my_project-1.dist-info/direct_url.json").unlink()
+    assert sides(root) == ["published"] * 2
+
+
 def test_a_worktree_whose_environment_points_at_the_main_checkout(tmp_path, sides, monkeypatch):
     main = commit(tmp_path / "repo", {"odd/fast.py": OLD})
     git(main, "worktree", "add", "-qb", "topic", root := main / ".trees/topic")

@@ -63,7 +63,9 @@ class Installs:
                 self._moves[source] = declared[_canonical(name)]
             # Not for one name alone, which may be a stray `tests` package.
             alike = provided[name] & packages.keys() and provided[name] <= {*packages, *modules}
-            if local or alike or _canonical(name) in declared:
+            # From an index, only the project at hand: the repository may also hold a dependency's sources.
+            named = _canonical(name) in declared and (about or declared[_canonical(name)] in self._projects)
+            if local or alike or named:
                 self.installed |= _installed_files(
                     distribution, about.get("dir_info", {}).get("editable", False)
                 )
@@ -183,7 +185,9 @@ def _declared_names(work: WorkingTree) -> Iterator[tuple[str, Path]]:
                     "name"
                 )
             else:
-                found = re.search(r"(?:setup\(|\[metadata\]).*?\bname\s*=\s*[\"']?([\w.-]+)", text, re.S)
+                found = re.search(
+                    r"(?:setup\(|\[metadata\]).*?\bname\s*=\s*[\"']?([\w.-]+)", text, re.S | re.I
+                )
                 name = found and found[1]
             if isinstance(name, str):
                 yield _canonical(name), file.parent

@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 
 import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
+from pytest_benchmark.utils import safe_dumps
 
 from tensorbaton_benchmarks.turns import OUTCOME, Ready, Turns
 from tensorbaton_conformance.pytest_plugin import private
@@ -96,7 +97,8 @@ class Collected:
     patience: float = 1.0
     narrowed_by_settings: bool = False
     chosen_by_arguments: bool = False
-    paths_given: bool = False
+    asked_for: list[Path] = field(default_factory=list)
+    """The paths in all of which the arguments ask for tests."""
 
 
 @dataclass
@@ -132,13 +134,14 @@ class Driver:
         narrowing = {
             name: given[name] for name in _NARROWING if (given.get(name) or 0) != (option.get(name) or 0)
         }
+        ignoring = given["ignore"] or given["ignore_glob"]
         self._found = replace(
             self._found,
             rootdir=config.rootpath,
             patience=option.get("tb_patience", 1.0),
             narrowed_by_settings=bool(narrowing),
             chosen_by_arguments=any(map(given.get, _CHOOSING)),
-            paths_given=bool(given["file_or_dir"]),
+            asked_for=[] if ignoring else [Path(one).absolute() for one in given["file_or_dir"] or ["."]],
         )
         if self.ignore_settings:
             option.update(narrowing)
@@ -176,7 +179,10 @@ class Driver:
     def _id(self, item: Any) -> str:
         if getattr(item, "module", sys).__name__ == "tensorbaton_benchmarks.test_cases":
             return str(item.callspec.id)
-        return str(item.nodeid.replace(*self.tree) if self.tree else item.nodeid)
+        return self._lasting(item.nodeid)
+
+    def _lasting(self, text: str) -> str:
+        return text.replace(*self.tree) if self.tree else text
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
@@ -195,7 +201,9 @@ class Driver:
         own: Any = dict(item.user_properties).get(OUTCOME)
         if endings:
             return own if own and own.status is not Status.PASSED else endings[0]
-        return Outcome(Status.PASSED, value=_as_json(entries[-1]) if entries else None)
+        return Outcome(
+            Status.PASSED, value=self._lasting(safe_dumps(entries[-1], skipkeys=True)) if entries else None
+        )
 
 
 def collected(rank: Rank) -> Collected:
@@ -208,12 +216,6 @@ def run_case(id: str, next_id: str | None, rank: Rank) -> Outcome:
     An `undecided` outcome means that pytest was told to exit.
     """
     return Driver.current.run(id, next_id)
-
-
-def _as_json(entry: dict[str, Any]) -> str:
-    from pytest_benchmark.utils import safe_dumps
-
-    return str(safe_dumps(entry, skipkeys=True))
 
 
 def _outcome(report: pytest.TestReport | pytest.CollectReport, expected: str) -> Outcome:

@@ -159,15 +159,12 @@ class Project:
         )
         return bool(now.intersection(re.findall(r"\w+", id.partition("::")[2])) - before)
 
-    def unseen_benchmarks(self, seen: Collection[Path]) -> list[str]:
-        """Files below the current folder that seem to hold benchmarks, and that pytest did not look into."""
-        new, test = self._trees["new"], re.compile(r"^\s*(async )?def test\w*\([^)]*\bbenchmark\b", re.M)
-        files = (
-            file for file in self._work.files if file.suffix == ".py" and file.is_relative_to(self._here)
-        )
-        return sorted(
-            str(file) for file in files if new / file not in seen and test.search(_text(new / file))
-        )
+    def unseen_benchmarks(self, new: Survey) -> list[str]:
+        """Files that were asked for and seem to hold benchmarks, and that pytest did not look into."""
+        test, found = re.compile(r"^\s*(async )?def test\w*\([^)]*\bbenchmark\b", re.M), new.collected
+        files = {self._trees["new"] / file for file in self._work.files if file.suffix == ".py"} - found.files
+        asked = (file for file in files if set(file.parents).intersection(found.asked_for))
+        return sorted(os.path.relpath(file, new.side.cwd) for file in asked if test.search(_text(file)))
 
     def prove(self, survey: Survey) -> set[Path]:
         """The files of the project, tests aside, among those that a side loaded. One that is not its own is refused."""

@@ -25,7 +25,7 @@ from tensorbaton_conformance.workers.launcher import given_launch
 from tensorbaton_conformance.workers.tree import Surroundings
 from tensorbaton_conformance.workers.watch import Limits
 
-from ..output.terminal import Report, progress
+from ..output.terminal import Report, Terminal, progress
 from ..policy import Policy
 from ..verdicts import CaseComparison, Comparison, SpeedVerdict
 from .project import Project, SharedBuild, differ, places
@@ -53,6 +53,14 @@ class Request:
     """What our own cases run with, if the benchmarks are those."""
 
 
+@dataclass(frozen=True)
+class _Answer:
+    comparison: Comparison
+    entries: list[dict[str, Any]]
+    """The new side's timings, for a benchmark file."""
+    failures: dict[str, Outcome]
+
+
 def run_gate(request: Request, json_path: Path | None) -> Comparison:
     """The work is done below a reaper, which ends every process and then removes the copies, however this one ends."""
     if (launch := given_launch()) and launch.size > 1:
@@ -65,16 +73,18 @@ def run_gate(request: Request, json_path: Path | None) -> Comparison:
         Console(stderr=True).show_cursor()  # a progress bar that is killed leaves it hidden
     if ran.troubled():
         raise RuntimeError(ran.trouble())
-    if isinstance(answer := ran.ranks[0].value, str):
+    answer: _Answer | str = ran.ranks[0].value
+    if isinstance(answer, str):
         raise BrokenRun(answer)
-    comparison: Comparison = answer[0]
+    for id, outcome in answer.failures.items():
+        Terminal().failure(f"{outcome.status.upper()} {id}", outcome.explained())
     if json_path:
-        stored = msgspec.to_builtins(comparison)
-        write_output(json_path, document(answer[1], answer[2], request.ours, gate=stored))
-    return comparison
+        stored = msgspec.to_builtins(answer.comparison)
+        write_output(json_path, document(answer.entries, answer.failures, request.ours, gate=stored))
+    return answer.comparison
 
 
-def _guarded(request: Request, scratch: Path, rank: Rank) -> Any:
+def _guarded(request: Request, scratch: Path, rank: Rank) -> _Answer | str:
     try:
         with progress("Comparing") as report:
             return _gate(request, scratch, report)
@@ -82,7 +92,7 @@ def _guarded(request: Request, scratch: Path, rank: Rank) -> Any:
         return str(error)
 
 
-def _gate(request: Request, scratch: Path, report: Report) -> Any:
+def _gate(request: Request, scratch: Path, report: Report) -> _Answer:
     settings = load_settings()
     policy = Policy.from_settings(settings, _DEFAULTS).overridden(request.threshold)
     project = None
@@ -122,15 +132,14 @@ def _gate(request: Request, scratch: Path, report: Report) -> Any:
     for name, outcome in _uncollected(new, warnings).items():
         failures[name] = outcome
         cases.append(CaseComparison(name, SpeedVerdict.FAILED, note=f"new: {_in_words(outcome)}"))
-    look = project and not request.ours and not new.collected.paths_given
-    if unseen := project and look and project.unseen_benchmarks(new.collected.files):
+    if unseen := project and not request.ours and project.unseen_benchmarks(new):
         advice = "where there seem to be benchmarks: name them after --"
         warnings.append(f"pytest did not collect {listed(unseen)}, {advice}")
     if not cases and not skipped:
         raise BrokenRun("; ".join(["pytest found no test that takes the `benchmark` fixture", *warnings]))
     undecided = any(case.verdict is SpeedVerdict.INCOMPARABLE for case in cases)
     entries = [_entry(one, case) for one, case in zip(contests, cases, strict=False) if one.comparable]
-    return Comparison(*origins, cases, warnings, undecided=undecided), entries, failures
+    return _Answer(Comparison(*origins, cases, warnings, undecided=undecided), entries, failures)
 
 
 def _against_commit(

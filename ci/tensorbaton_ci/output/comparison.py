@@ -1,6 +1,6 @@
 """A comparison on the terminal, as Markdown and as JUnit XML."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from rich.table import Table
@@ -18,6 +18,7 @@ from tensorbaton_ci.output.text import (
     printable,
 )
 from tensorbaton_ci.verdicts import CaseComparison, Comparison, SpeedVerdict
+from tensorbaton_conformance.conclusion import listed
 from tensorbaton_conformance.files import RUN_FILE, make_way, write_output
 from tensorbaton_conformance.results import ExitStatus
 
@@ -142,7 +143,10 @@ def _worst_first(comparison: Comparison) -> list[CaseComparison]:
 
 
 def _remarks(comparison: Comparison) -> list[str]:
-    notes = [f"{case.id}: {case.note}" for case in _worst_first(comparison) if case.note]
+    by_note = defaultdict(list)
+    for case in _worst_first(comparison):
+        by_note[case.note].append(case.id)
+    notes = [f"{listed(ids)}: {note}" for note, ids in by_note.items() if note]
     notes += [f"Warning: {warning}" for warning in comparison.warnings]
     return notes + (
         [f"Could not tell: {comparison.doubt}"] if comparison.exit_status == ExitStatus.UNDECIDED else []

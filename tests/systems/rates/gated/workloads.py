@@ -42,7 +42,7 @@ def put_and_get(buffer):
 
 def pipeline(threads):
     """Producers feed one consumer through a bounded queue."""
-    buffer, share = queue.Queue(8), round(200 * WORK) // threads
+    buffer, share = queue.Queue(8), round(800 * WORK) // threads
 
     def produce():
         for item in range(share):
