@@ -15,10 +15,11 @@ from typing import Any, ClassVar
 
 import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
+from pytest_benchmark.utils import safe_dumps
 
 from tensorbaton_benchmarks.turns import OUTCOME, Ready, Turns
 from tensorbaton_conformance.pytest_plugin import private
-from tensorbaton_conformance.pytest_plugin.ranks.marker import Wanted, runs_on_ranks, without_xdist
+from tensorbaton_conformance.pytest_plugin.ranks.marker import SIZE_PARAMETER, runs_on_ranks, without_xdist
 from tensorbaton_conformance.results import Outcome, Status
 from tensorbaton_conformance.workers.agent import Agent, Rank
 
@@ -53,7 +54,11 @@ def pytest_fixture_setup(request: pytest.FixtureRequest) -> Generator[None, obje
     value = yield
     if isinstance(value, BenchmarkFixture) and not hasattr(value, "in_turns"):
         item, value.in_turns = request.node, True
-        ranks = Wanted.by(next(item.iter_markers("ranks"))).of(item)[0] if runs_on_ranks(item) else 1
+        ranks, given = 1, item.callspec.params if hasattr(item, "callspec") else {}
+        if runs_on_ranks(item):
+            ranks = (
+                given[SIZE_PARAMETER] if len(sizes := item.get_closest_marker("ranks").args) > 1 else sizes[0]
+            )
         private.take_over_rounds(value, functools.partial(_plain, ranks), functools.partial(_pedantic, ranks))
     return value
 
@@ -92,7 +97,8 @@ class Collected:
     patience: float = 1.0
     narrowed_by_settings: bool = False
     chosen_by_arguments: bool = False
-    paths_given: bool = False
+    asked_for: list[Path] = field(default_factory=list)
+    """The paths in all of which the arguments ask for tests."""
 
 
 @dataclass
@@ -128,13 +134,14 @@ class Driver:
         narrowing = {
             name: given[name] for name in _NARROWING if (given.get(name) or 0) != (option.get(name) or 0)
         }
+        ignoring = given["ignore"] or given["ignore_glob"]
         self._found = replace(
             self._found,
             rootdir=config.rootpath,
             patience=option.get("tb_patience", 1.0),
             narrowed_by_settings=bool(narrowing),
             chosen_by_arguments=any(map(given.get, _CHOOSING)),
-            paths_given=bool(given["file_or_dir"]),
+            asked_for=[] if ignoring else [Path(one).absolute() for one in given["file_or_dir"] or ["."]],
         )
         if self.ignore_settings:
             option.update(narrowing)
@@ -161,8 +168,8 @@ class Driver:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         if sys.exc_info()[0] is None:
-            chosen = set(session.items)
-            self._items = {self._id(item): item for item in self._seen if item in chosen}
+            chosen, seen = set(session.items), set(self._seen)
+            self._items = {self._id(item): item for item in session.items if item in seen}
             self._found.cases.update({id: item.path for id, item in self._items.items()})
             self._found.deselected.extend(self._id(item) for item in self._seen if item not in chosen)
             self._connect().serve()
@@ -172,7 +179,10 @@ class Driver:
     def _id(self, item: Any) -> str:
         if getattr(item, "module", sys).__name__ == "tensorbaton_benchmarks.test_cases":
             return str(item.callspec.id)
-        return str(item.nodeid.replace(*self.tree) if self.tree else item.nodeid)
+        return self._lasting(item.nodeid)
+
+    def _lasting(self, text: str) -> str:
+        return text.replace(*self.tree) if self.tree else text
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
@@ -191,7 +201,9 @@ class Driver:
         own: Any = dict(item.user_properties).get(OUTCOME)
         if endings:
             return own if own and own.status is not Status.PASSED else endings[0]
-        return Outcome(Status.PASSED, value=_as_json(entries[-1]) if entries else None)
+        return Outcome(
+            Status.PASSED, value=self._lasting(safe_dumps(entries[-1], skipkeys=True)) if entries else None
+        )
 
 
 def collected(rank: Rank) -> Collected:
@@ -204,12 +216,6 @@ def run_case(id: str, next_id: str | None, rank: Rank) -> Outcome:
     An `undecided` outcome means that pytest was told to exit.
     """
     return Driver.current.run(id, next_id)
-
-
-def _as_json(entry: dict[str, Any]) -> str:
-    from pytest_benchmark.utils import safe_dumps
-
-    return str(safe_dumps(entry, skipkeys=True))
 
 
 def _outcome(report: pytest.TestReport | pytest.CollectReport, expected: str) -> Outcome:
