@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from gated_projects import write
 
 from tensorbaton_benchmarks.sampling import Place
 from tensorbaton_ci.gate.alternation import Timed
@@ -14,13 +15,13 @@ LIBRARY = Place("/env/site-packages/numpy/core.py", 1, "dot")
 WAIT = Place("/env/site-packages/queue.py", 1, "Queue.get")
 
 
-def named(profile, seconds):
+def named(profile, seconds, sides=SIDES):
     """`profile` takes a function that gives a place in the side's own code, and the time of a call."""
     rounds = [
         Timed(profiles=[profile(lambda name, side=side: Place(f"{side.tree}/a.py", 3, name), call)])
-        for side, call in zip(SIDES, seconds, strict=True)
+        for side, call in zip(sides, seconds, strict=True)
     ]
-    return [(one.function, one.place, one.old, one.new) for one in growth(SIDES, rounds, seconds)]
+    return [(one.function, one.place, one.old, one.new) for one in growth(sides, rounds, seconds)]
 
 
 def test_time_in_a_library_counts_for_the_projects_function_that_called_it():
@@ -28,6 +29,21 @@ def test_time_in_a_library_counts_for_the_projects_function_that_called_it():
         return {(True, False, (own("run"),)): 1, (True, False, (LIBRARY, own("score"), own("run"))): call - 1}
 
     assert named(profile, (2, 4)) == [("score", "a.py:3", 1, 3)]
+
+
+def test_a_changed_function_is_named_for_the_unchanged_ones_that_it_now_calls(tmp_path):
+    sides = tuple(
+        Side(name, [], Path(), tree=write(tmp_path / name, {"a.py": "", "b.py": name})) for name in "xy"
+    )
+
+    def profile(own, call):
+        outer, inner = (
+            own(name)._replace(file=own("").file.replace("a.py", "b.py")) for name in ("check", "compare")
+        )
+        return {(True, False, (outer,)): 1, (True, False, (own("show"), inner, outer)): call - 1}
+
+    expected = [("compare (with all that it calls)", "b.py:3", 1, 3), ("show", "a.py:3", 1, 3)]
+    assert named(profile, (2, 4), sides) == expected
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,14 @@ def test_an_editable_install_that_is_a_path(tmp_path, sides, monkeypatch):
     assert sides(root, "") == ["old", "new"]
 
 
+def test_an_editable_install_that_is_a_folder_of_links(tmp_path, sides, monkeypatch):
+    root = changed(tmp_path / "repo", "src/fast/__init__.py", {".gitignore": "build"})
+    (root / "build/links/fast").mkdir(parents=True)
+    (root / "build/links/fast/__init__.py").symlink_to(root / "src/fast/__init__.py")
+    monkeypatch.setenv("PYTHONPATH", str(root / "build/links"))
+    assert sides(root) == ["old", "new"]
+
+
 def test_an_editable_install_that_is_a_finder(tmp_path, sides, site):
     root = changed(tmp_path / "repo", "code/__init__.py")
     finder = f"""

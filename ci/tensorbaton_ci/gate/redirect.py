@@ -70,11 +70,15 @@ class Redirect:
                 return spec
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        origin = spec.origin if spec and spec.has_location else None
+        origin = os.path.realpath(spec.origin) if spec and spec.origin and spec.has_location else None
         if origin and within(origin, self.tree):
             return spec
         twin = origin and self.twin(origin)
-        if twin and os.path.exists(twin):
+        if (
+            twin
+            and os.path.exists(twin)
+            and (name not in self._homes or within(os.path.realpath(twin), self.tree))
+        ):
             return _at(name, twin)
         if home := self._homes.get(name) or (self._spare.get(name) if twin or not spec else None):
             return PathFinder.find_spec(name, [home]) if home != "/" else _absent(name)
