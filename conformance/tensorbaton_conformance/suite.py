@@ -133,7 +133,7 @@ class Suite:
             seen=outcome.seen,
             undecided=outcome.undecided,
             seconds=round(time.monotonic() - began, 3),
-            **(outcome.value[0] if outcome.value else {}),
+            **next(filter(None, outcome.value or ()), {}),  # a rank that was killed on purpose gives none
         )
 
     def _held_back(self, check: Check) -> Outcome | None:

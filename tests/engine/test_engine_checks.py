@@ -19,7 +19,9 @@ def run(implementation, checks):
 
 def test_the_base_of_the_planted_bugs_passes_everything():
     results = run("planted.engine.plain", [check for check in load_checks(["engine"]) if not check.gpu])
-    assert [one.detail for one in results if one.status != "passed"] == []
+    assert {one.id: one.status for one in results if one.status != "passed"} == {
+        "engine.wait-all-covers-descendants": "unsupported"
+    }
 
 
 def test_a_failing_program_is_shrunk_and_shown_by_thread():

@@ -97,6 +97,13 @@ def many_dependencies(trial: Trial) -> None:
         )
     for access in (Access(reads=letters[::-1]), Access(writes=letters)):
         expect_held_back(rig.push(writes="a", held=True), access, "an operation on 300 variables, one busy,")
+    if trial.claims("overlap"):  # with each of the other reads over before the next is pushed
+        rig = Rig(trial, letters=letters[:2])
+        slow = rig.push("a", held=True)
+        for _ in range(299):
+            rig.submit(int, Access("a", letters[1]))
+            rig.engine.wait(rig.variables[letters[1]])
+        expect_held_back(slow, WRITE, "a write that follows one slow read and 299 that have finished")
 
 
 @check("engine.repeated-variables", "safety")

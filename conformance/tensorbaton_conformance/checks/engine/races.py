@@ -5,14 +5,18 @@ import random
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ... import scheduling
 from ...histories import Program
 from ...models.engine import Access
-from .. import Race, Trial, check, expect, expect_equal, search
+from .. import NotOffered, Race, Threads, Trial, check, expect, expect_equal, search
 from ._programs import EngineRace, Step, draw
 from ._rig import Rig
+
+_GENERATIONS = 4
 
 
 def _search(trial: Trial, drawn: Callable[[random.Random], Race], **budget: Any) -> None:
@@ -50,6 +54,36 @@ def long_use_changes_nothing(trial: Trial) -> None:
     _search(trial, lambda rng: aged(rng, (256, 1024), 3), programs=16, steps=10**6, unsteered=10)
     # Far enough past the mark that it falls inside a batch of queued operations.
     _search(trial, lambda rng: aged(rng, (65_536 + 200,), 1), programs=1, steps=10**6, unsteered=1)
+
+
+@dataclass
+class _Descendants(Race):
+    trial: Trial
+    schedules = 1
+
+    def play(self) -> None:
+        rig, threads, finished = Rig(self.trial), Threads(self.trial, self.expected), list[int]()
+
+        def operate(generation: int) -> None:
+            if not scheduling.is_steered():
+                return
+            time.sleep(1)  # on the scheduler's clock, so the wait has begun, and has had time to end
+            if generation < _GENERATIONS:
+                with suppress(Exception):
+                    rig.submit(functools.partial(operate, generation + 1), Access())
+            finished.append(generation)
+
+        rig.submit(functools.partial(operate, 1), Access())
+        threads.run([rig.engine.wait_all], sleeps=_GENERATIONS)
+        if len(finished) < 2:
+            raise NotOffered("its wait_all is not seen to cover what an operation pushes")
+        expect_equal(len(finished), _GENERATIONS, "the generations of operations that wait_all() waited for")
+
+
+@check("engine.wait-all-covers-descendants", "behaviour")
+def wait_all_covers_descendants(trial: Trial) -> None:
+    """If `wait_all` waits for what an operation pushes, it also waits for what that one pushes, and so on."""
+    search(trial, lambda rng: _Descendants(trial), programs=1, steps=1, unsteered=1)
 
 
 @check("engine.contended-pushes", "safety")

@@ -1,6 +1,7 @@
 """Scopes are private to each thread."""
 
 import functools
+import itertools
 import operator
 import random
 import threading
@@ -119,6 +120,8 @@ def threads_do_not_mix(trial: Trial) -> None:
         few = rng.choices(ways, k=2)
         return _Nesting(trial, [rng.choices(few, k=rng.randint(1, 3)) for _ in range(rng.randint(2, 4))])
 
+    for nested in itertools.product(ways, repeat=3):  # one thread can go wrong by itself, too
+        _Nesting(trial, [list(nested)]).play()
     search(trial, draw, programs=80, steps=600_000, unsteered=200)
 
 

@@ -130,7 +130,7 @@ class Drawer:
         scripts = [[next(drawn) if name == "put" else self._call(name) for name in each] for each in names]
         if parked and "timeout" in self._features and rng.random() < 0.75:
             hasty = rng.choice((0, rng.randrange(parked)))  # the one who is woken first, more often than not
-            for at in range(parked):
+            for at in (at for at in range(parked) if names[at] != ["size"]):
                 scripts[at][0] = scripts[at][0]._replace(timeout="short" if at == hasty else "")
         count = rng.randint(1, len(scripts)) * tasks
         scripts[:count] = [list(map(self._cancelled, script)) for script in scripts[:count]]
