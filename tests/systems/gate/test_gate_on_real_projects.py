@@ -117,7 +117,5 @@ def undone(folder, name, faster, slower, code):
 def test_multidict_before_it_had_a_hash_table(tmp_path):
     root = undone(tmp_path, "multidict", "6.6.4", "6.4.4", "multidict")
     with installed("multidict", "-e", root):
-        ran = gate(
-            root, "main", "--", "tests/test_multidict_benchmarks.py::test_multidict_get_miss[cs-c]"
-        )
+        ran = gate(root, "main", "--", "tests/test_multidict_benchmarks.py::test_multidict_get_miss[cs-c]")
     assert (ran.status, list(ran.verdicts.values())) == (1, ["slower"]), ran.output
