@@ -17,7 +17,7 @@ MEANINGLESS_ON_A_GPU = {
     _OUTLIVES: "storage.killed-creator-* storage.transfer-outlives-sender storage.churn-* "
     "storage.attacher-holds-name storage.memory-outlives-creator",
     "it steers processes that it forks, and CUDA does not survive a fork": "storage.racing-processes-* "
-    "segments.races-*",
+    "segments.*races-* segments.killed-rank-with-*",
     "it measures the host's memory": "cached_op.memory-* cached_op.dropped-ops-* cached_op.clones-share-*",
 }
 

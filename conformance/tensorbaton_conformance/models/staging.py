@@ -126,6 +126,9 @@ class StagingModel:
             return False
         if self.hands_over and any(_pair(put, call) for put in puts for call in calls):
             return False
+        wanted = {call.key for call in calls if call.name != "put"}
+        if self.hands_over and any(put.key in wanted and self.outcomes(state, put) for put in puts):
+            return False  # the room that the others wait for may depend on it
         # A put may queue behind another that lacks room, and may see a clash only once it has room itself.
         alike = [*puts, *(put._replace(key=None) for put in puts)]
         return not puts or not all(self.outcomes(state, put) for put in alike)

@@ -69,10 +69,11 @@ class _Reporter:
         self._connection, self._watched = connection, watched
         self._described: set[Place] = set()
         self._write: tearing.Write | None = None
-        self.ident = 0  # of the thread, while it is at a job and not in here
+        self.ident = 0  # of the thread, while it is at a job
+        self.reports = False  # places; sleeps always are
 
     def step(self, place: Place, frame: FrameType) -> None:
-        if get_ident() != self.ident:
+        if get_ident() != self.ident or not self.reports:
             return
         if (write := self._write) is not None:
             self._write = None
@@ -127,8 +128,9 @@ def serve(connection: Connection, always_watch: Iterable[str], perform: Callable
         cpython.redirect(undo, time.sleep, reporter.sleep)
         cpython.redirect(undo, os.sched_yield, lambda: reporter.sleep(0))
         while True:
-            job = pickle.loads(connection.recv_bytes())
-            tracer.start_here()
+            job, reporter.reports = pickle.loads(connection.recv_bytes())
+            if reporter.reports:
+                tracer.start_here()
             reporter.ident = get_ident()
             result = perform(job)
             reporter.ident = 0
@@ -154,7 +156,7 @@ class Remote:
         me, scheduler = steered_thread()
         me.look_elsewhere, sleeps, passed = self._look, 0, 0
         with aside():
-            self._connection.send_bytes(pickle.dumps(job))
+            self._connection.send_bytes(pickle.dumps((job, not scheduler.paused)))
         while True:
             with aside():
                 has_answered = self._answers()

@@ -15,7 +15,7 @@ from ..workers.stacks import thread_stacks
 from ..workers.tree import ending
 from .expecting import broken_by
 from .processes import Link, Process
-from .races import watched_modules
+from .races import Race, watched_modules
 from .trial import Trial
 
 _BATCH = 50  # no power of two, so that a counter which wraps does so in the middle of one
@@ -124,11 +124,9 @@ class Parties:
         """After a program whose jobs have let go of all that they kept. Otherwise the processes are replaced."""
         self._is_tidy = True
 
-    def run(
-        self, jobs: Sequence[Job | None], expected: str, kill: tuple[int, int] | None = None
-    ) -> list[Any]:
+    def run(self, jobs: Sequence[Job | None], stage: str, kill: tuple[int, int] | None = None) -> list[Any]:
         """The jobs' values. `kill` is a party, and the number of places after which its process is killed."""
-        threads, values = Threads(self._trial, expected), [None] * len(jobs)
+        threads, values = Threads(self._trial, Race.expected), [None] * len(jobs)
 
         def do(number: int, job: Job) -> None:
             if self.on_processes:
@@ -138,7 +136,9 @@ class Parties:
 
         for number, job in enumerate(jobs):
             if job is not None and number not in self.killed:
-                threads.start(f"{'process' if self.on_processes else 'thread'} {number}", do, number, job)
+                threads.start(
+                    f"{'process' if self.on_processes else 'thread'} {number} ({stage})", do, number, job
+                )
         threads.join()
         return values
 

@@ -6,7 +6,11 @@ import tensorbaton as tb
 
 from . import wrapped
 
-CAUGHT_BY = ["segments.killed-rank", "segments.killed-before-acknowledging"]
+CAUGHT_BY = [
+    "segments.killed-rank-with-a-child",
+    "segments.killed-rank",
+    "segments.killed-before-acknowledging",
+]
 CAPABILITIES = wrapped.CAPABILITIES
 
 

@@ -2,7 +2,7 @@
 
 from . import mailboxes
 
-CAUGHT_BY = ["segments.never-torn"]
+CAUGHT_BY = ["segments.never-torn", "segments.unsynchronised-races-lose-nothing"]
 CAPABILITIES = {"segments.unsynchronised"}
 
 

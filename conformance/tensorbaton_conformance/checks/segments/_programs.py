@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ... import scheduling
 from .. import Parties, Race, Trial, Verdict, expect, expect_equal
 from ._exchange import Exchange, Versions, abandon
 
@@ -26,13 +27,27 @@ class _Setting(NamedTuple):
     strict: bool
     steps: tuple[tuple[str, ...], ...]
     """Each is what every rank does at that point."""
+    joining_races: bool
+
+
+def draw_unsynchronised(trial: Trial, parties: Parties, rng: random.Random) -> "SegmentsRace":
+    """A rank reduces while others replace their messages."""
+    ranks = rng.choice((2, 2, 2, 3))
+
+    def step() -> tuple[str, ...]:
+        others = (rng.choice(("push", "push twice", "push thrice", "reduce")) for _ in range(ranks - 2))
+        return "reduce", rng.choice(("push", "push twice", "push thrice")), *others
+
+    steps = tuple(step() for _ in range(rng.choice((1, 1, 2))))
+    setting = _Setting(ranks, rng.choice((6, 6, 257)), {"sync": "none"}, False, steps, False)
+    return SegmentsRace(trial, parties, setting, None, schedules=24)
 
 
 def draw(trial: Trial, parties: Parties, rng: random.Random, strict: bool) -> "SegmentsRace":
     ranks, options = rng.choice((2, 2, 3, 3)), {}
-    if trial.claims("unsynchronised") and rng.random() < (0.8 if strict else 0.35):
-        options["sync"] = rng.choice(("none", "notify")) if strict else "none"
-    kills = trial.claims("peer_loss") and not strict and not options and rng.random() < 0.15
+    if trial.claims("unsynchronised") and strict and rng.random() < 0.8:
+        options["sync"] = rng.choice(("none", "notify"))
+    kills = trial.claims("peer_loss") and not strict and rng.random() < 0.15
     if not (options or kills):
         if trial.claims("topologies") and rng.random() < 0.4:
             options["topology"] = rng.choice(("ring", "parameter_server"))
@@ -49,7 +64,14 @@ def draw(trial: Trial, parties: Parties, rng: random.Random, strict: bool) -> "S
         return tuple(rng.choice(_CALLS) for _ in range(ranks))
 
     steps = tuple(step() for _ in range(rng.randint(2, 5)))
-    setting = _Setting(ranks, rng.choice([6] * 6 + [257] * 5 + [300_007]), options, strict, steps)
+    setting = _Setting(
+        ranks,
+        rng.choice([6] * 6 + [257] * 5 + [300_007]),
+        options,
+        strict,
+        steps,
+        not kills and rng.random() < 0.35,
+    )
     kill = (rng.randrange(ranks), rng.randint(1, 60)) if kills else None
     return SegmentsRace(trial, parties, setting, kill)
 
@@ -60,6 +82,7 @@ class SegmentsRace(Race):
     parties: Parties
     setting: _Setting
     kill: tuple[int, int] | None
+    schedules: int = Race.schedules
 
     on_processes = True
 
@@ -69,7 +92,7 @@ class SegmentsRace(Race):
             yield replace(self, setting=self.setting._replace(steps=steps[:at] + steps[at + 1 :]))
 
     def story(self) -> str:
-        ranks, size, options, _, steps = self.setting
+        ranks, size, options, _, steps, _ = self.setting
         lines = [
             f"{ranks} ranks join, and add a segment of {size} elements with {options or 'the defaults'}."
         ]
@@ -82,16 +105,27 @@ class SegmentsRace(Race):
         parties, name = self.parties, self.trial.unique_name()
         parties.begin(self.setting.ranks)
         (board := self.trial.folder / "board").write_bytes(bytes(2 * self.setting.ranks))
-        # Nobody can tell a rank that dies before it has joined from one that is late.
-        stages: list[tuple[str, ...]] = [("join",), ("survive",)] if self.kill else [("join", "follow")]
-        # One that leaves early may look like a fault to the others, though the manual allows it.
-        stages = [(*stages[0], "leave")] if self.setting.strict else [*stages, ("leave",)]
-        for stage in stages:
-            jobs = [
-                partial(_perform, self.setting, name, board, rank, stage)
-                for rank in range(self.setting.ranks)
-            ]
-            parties.run(jobs, self.expected, self.kill if "survive" in stage else None)
+        setting = self.setting
+
+        def run(*stage: str, kill: tuple[int, int] | None = None) -> None:
+            jobs = [partial(_perform, setting, name, board, rank, stage) for rank in range(setting.ranks)]
+            parties.run(jobs, stage[0], kill)
+
+        if not setting.joining_races:
+            with scheduling.unwatched():
+                run("join")
+        # A rank that leaves early may look like a fault to the others, though the manual allows it.
+        stage = (
+            ["join"] * setting.joining_races
+            + ["survive" if self.kill else "follow"]
+            + ["leave"] * setting.strict
+        )
+        run(*stage, kill=self.kill)
+        if not setting.strict:
+            with scheduling.unwatched():
+                if "sync" in setting.options:
+                    run("collect")
+                run("leave")
         if not self.kill:
             parties.end()
 
@@ -129,10 +163,10 @@ class _Rank:
         if setting.options.get("sync") == "none":
             self._versions = Versions(self._trial, self._peer, setting.size // setting.ranks, "none")
             self._exchange = self._versions.exchange
-            self._versions.store()
+            self._versions.send()
         else:
             self._exchange = Exchange(self._trial, self._peer, setting.size, **setting.options)  # type: ignore[arg-type]
-        self._post(1, 0)
+        self._post(1, setting.options.get("sync") == "none")
 
     def follow(self) -> None:
         for step in self._setting.steps:
@@ -140,7 +174,7 @@ class _Rank:
             if call.startswith("round"):
                 self._round(call)
             elif call.startswith("push"):
-                for _ in range(1 + (call == "push twice")):
+                for _ in range(1 + call.endswith("twice") + 2 * call.endswith("thrice")):
                     self._versions.send()
                 self._post(1, self._versions.stored)
             elif call == "reduce":
@@ -153,6 +187,15 @@ class _Rank:
                     self._barrier()
         for exchange, result, turn in self._results:
             exchange.verify(result, turn)  # again, since it is the caller's to keep
+        if self._setting.strict or "sync" not in self._setting.options:
+            self._exchange.close()
+
+    def collect(self) -> None:
+        """Under `none`, once all have stopped pushing: no sender's last message is lost."""
+        self._versions.reduce_until(
+            {rank: self._board.read_bytes()[2 * rank + 1] for rank in self._versions.used}
+        )
+        self._versions.reduce()
         self._exchange.close()
 
     def survive(self) -> None:

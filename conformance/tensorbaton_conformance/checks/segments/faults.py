@@ -1,5 +1,6 @@
 """Ranks that are late, dead or at odds, and calls that make no sense."""
 
+import signal
 import time
 from collections.abc import Callable
 from typing import Any
@@ -121,11 +122,22 @@ def _expect_loss(peer: Peer, action: Callable[[], object], what: str) -> None:
 @check("segments.killed-rank", "safety", needs=["peer_loss", "join"], basic=True, ranks=(3,))
 def killed_rank(trial: Trial, peer: Peer) -> None:
     """Ranks that are waiting for the message of a rank that is killed get an error."""
+    _kill_rank_1(trial, peer, lambda: None)
+
+
+@check("segments.killed-rank-with-a-child", "safety", needs=["peer_loss", "join"], ranks=(2,))
+def killed_rank_with_a_child(trial: Trial, peer: Peer) -> None:
+    """They do so even though a child that it had forked, such as a data loader's worker, lives on."""
+    _kill_rank_1(trial, peer, lambda: trial.process(lambda trial, link: signal.pause()))
+
+
+def _kill_rank_1(trial: Trial, peer: Peer, last_act: Callable[[], object]) -> None:
     group = peer.new_group()
     exchange = Exchange(trial, peer, group=group)
     exchange.round(0)
     peer.meet()
     if peer.rank == 1:
+        last_act()
         time.sleep(A_WHILE)
         peer.die()
     _expect_loss(peer, lambda: exchange.round(1), "a round")

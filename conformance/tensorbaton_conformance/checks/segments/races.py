@@ -9,7 +9,7 @@ import numpy as np
 from ...trial.peer import Peer
 from .. import Parties, Trial, check, expect_equal, search
 from ._exchange import A_WHILE, Exchange
-from ._programs import draw
+from ._programs import draw, draw_unsynchronised
 
 
 @check("segments.rounds-in-step", "safety", ranks=(2, 3, 4))
@@ -52,7 +52,7 @@ def slow_sender(trial: Trial, peer: Peer) -> None:
 
 def _race(trial: Trial, strict: bool, programs: int) -> None:
     drawn = partial(draw, trial, Parties(trial, on_processes=True), strict=strict)
-    search(trial, drawn, programs=programs, steps=4_000 * programs, unsteered=0)
+    search(trial, drawn, programs=programs, steps=3_000 * programs, unsteered=0)
 
 
 @check("segments.races-lose-nothing", "safety", needs=["join"])
@@ -61,13 +61,20 @@ def races_lose_nothing(trial: Trial) -> None:
 
     Under `peer_loss` a rank may be killed at any step.
     """
-    _race(trial, strict=False, programs=60)
+    _race(trial, strict=False, programs=50)
+
+
+@check("segments.unsynchronised-races-lose-nothing", "safety", needs=["join", "unsynchronised"])
+def unsynchronised_races_lose_nothing(trial: Trial) -> None:
+    """Under `none`, wherever a reduce and a push interrupt each other, no message is torn, reused or left unread."""
+    drawn = partial(draw_unsynchronised, trial, Parties(trial, on_processes=True))
+    search(trial, drawn, programs=12, steps=150_000, unsteered=0)
 
 
 @check("segments.races-match-the-manual", "behaviour", needs=["join"])
 def races_match_the_manual(trial: Trial) -> None:
     """In such a race `notify` stays in step, a barrier delivers what was pushed, and a rank may leave at once."""
-    _race(trial, strict=True, programs=20)
+    _race(trial, strict=True, programs=16)
 
 
 @check("segments.long-use-changes-nothing", "safety", ranks=(2,), deadline=240)

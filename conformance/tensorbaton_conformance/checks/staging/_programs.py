@@ -12,7 +12,7 @@ from ...histories import Program, Raised
 from ...models.staging import Call, StagingModel, State
 
 _FEATURES = {
-    "keyed": 0.5,
+    "keyed": 0.6,
     "timeout": 0.6,
     "clear": 0.35,
     "close": 0.3,
@@ -100,12 +100,20 @@ class Drawer:
             strict,
             hands_over=strict and claims("handover"),
         )
-        self._fresh = itertools.chain(rng.sample(range(-2, 8), 10), itertools.count(8))
+        self._fresh = itertools.chain(rng.sample(range(-2, 8), 10), rng.sample(range(300, 1000), 500))
         self._letters = itertools.cycle(string.ascii_letters)
+        self._state = State()  # after the calls of one thread that are drawn so far
         self._keys: list[int] = []  # that are put
         self._parts: list[tuple[int, int]] = []  # that are yet to be put
         self._asked: set[tuple[int, int]] = set()
         self._may_repeat: list[int] = []
+
+    def long_sequence(self) -> Plan:
+        """Many entries at once, which then dwindle: that is when tables are resized and indexes rebuilt."""
+        self._features &= {"keyed", "ordered"}
+        self._model = replace(self._model, capacity=0, memory_limit=0)
+        calls = self._serial(100, 0.95, keyed=0.95) + self._serial(120, 0.1, keyed=0.95)
+        return Plan(self._model, frozenset(self._features), Program(calls, (), ()))
 
     def sequence(self) -> Plan:
         return self._plan(Program(self._serial(self._rng.randint(10, 40), puts=0.5), (), ()))
@@ -126,7 +134,10 @@ class Drawer:
             if name in self._features and (rng.random() < 0.3 or not any(name in each for each in names)):
                 rng.choice(names[parked:]).insert(rng.randint(0, 1), name)
         # The puts are drawn first, so that gets can ask for their keys.
-        drawn = iter([self._put() for script in names for name in script if name == "put"])
+        every_put = [self._put() for script in names for name in script if name == "put"]
+        if every_put and rng.random() < 0.5:  # all meet on one key
+            self._keys = [rng.choice(every_put).key or 0]
+        drawn = iter(every_put)
         scripts = [[next(drawn) if name == "put" else self._call(name) for name in each] for each in names]
         if parked and "timeout" in self._features and rng.random() < 0.75:
             hasty = rng.choice((0, rng.randrange(parked)))  # the one who is woken first, more often than not
@@ -146,21 +157,28 @@ class Drawer:
         parked, puts = rng.choice((1, 2, 2, 2, 3)), 0.9 if full else 0.05
         names = [[self._name(puts)] for _ in range(parked)]
         for _ in range(min(4 - parked, rng.choice((1, 1, 2)))):
-            names.append([self._name(1 - puts), *[self._name(0.5)] * (rng.random() < 0.3)])
+            names.append(
+                [
+                    self._name(1 - puts),
+                    *[self._name(0.5 if rng.random() < 0.5 else 1 - puts)] * (rng.random() < 0.35),
+                ]
+            )
         return before, names, parked
 
     def _plan(self, program: Program[Call]) -> Plan:
         return Plan(self._model, frozenset(self._features), program, large=self._rng.random() < 0.06)
 
-    def _serial(self, length: int, puts: float) -> tuple[Call, ...]:
-        rng, state, calls = self._rng, State(), list[Call]()
+    def _serial(self, length: int, puts: float, keyed: float = 0.7) -> tuple[Call, ...]:
+        rng, state, calls = self._rng, self._state, list[Call]()
         for _ in range(length):
             name = self._name(puts)
             if length >= 10 and rng.random() < 0.3:
                 rare = [name for name in ("clear", "close") if name in self._features and rng.random() < 0.2]
                 name = rng.choice(rare or ["size", *["incomplete_size"] * ("partial" in self._features)])
             self._may_repeat = list(self._keys)
-            call = self._put() if name == "put" else self._call(name)
+            if name != "put" and state.complete and rng.random() < 0.8:
+                self._keys = [rng.choice(state.complete)[0], *self._keys[-1:]][: rng.choice((1, 1, 1, 2))]
+            call = self._put() if name == "put" else self._call(name, keyed)
             if call.ends_by_itself:
                 call = call._replace(timeout="" if self._model.outcomes(state, call) else "0")
             # After a keyless get that may take any entry, it is not known which keys are left.
@@ -170,7 +188,7 @@ class Drawer:
             ):
                 state = after
                 calls.append(call)
-        self._keys = [key for key, _ in state.complete + state.incomplete]
+        self._state, self._keys = state, [key for key, _ in state.complete + state.incomplete]
         return tuple(calls)
 
     def _name(self, puts: float) -> str:
@@ -180,7 +198,7 @@ class Drawer:
         if rng.random() < puts:
             return "put"
         peeks = "keyed" in self._features and (self._strict or "partial gets" not in self._features)
-        return "peek" if peeks and rng.random() < 0.25 else "get"
+        return "peek" if peeks and rng.random() < 0.3 else "get"
 
     def _timeout(self) -> Any:
         return self._rng.choice(("", "", "", "short", "short", "short", "0", "long")) * (
@@ -212,7 +230,7 @@ class Drawer:
         words = " ".join(next(self._letters) * size for size in sizes)
         return Call("put", key, words, indices, self._timeout(), form)
 
-    def _call(self, name: str) -> Call:
+    def _call(self, name: str, keyed: float = 0.7) -> Call:
         rng = self._rng
         if name == "close":
             return Call(name, words=f"Failure{next(self._letters).upper()}" * (rng.random() < 0.4))
@@ -220,7 +238,7 @@ class Drawer:
             return Call(name)
         key, indices = None, None
         in_parts = "partial gets" in self._features
-        if name == "peek" or in_parts or ("keyed" in self._features and rng.random() < 0.7):
+        if name == "peek" or in_parts or ("keyed" in self._features and rng.random() < keyed):
             key = rng.choice(self._keys[-5:]) if self._keys and rng.random() < 0.9 else 50
         if key is not None and in_parts:
             position = rng.randrange(self._model.components)

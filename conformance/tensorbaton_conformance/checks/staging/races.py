@@ -58,7 +58,9 @@ def long_use_changes_nothing(trial: Trial) -> None:
 
 def _sequences(trial: Trial, strict: bool) -> None:
     def draw(rng: random.Random) -> Race:
-        return StagingRace(trial, Drawer(rng, trial.claims, strict).sequence(), schedules=1)
+        drawer = Drawer(rng, trial.claims, strict)
+        is_long = rng.random() < 0.15 and trial.claims("capacity")
+        return StagingRace(trial, drawer.long_sequence() if is_long else drawer.sequence(), schedules=1)
 
     _search(trial, draw, programs=150, steps=300_000, unsteered=100)
 

@@ -18,6 +18,7 @@ from .. import Parties, Race, Trial, Violation, expect, expect_equal, settle, sh
 from ._steps import attempt, create, expect_gone, sweep_if_claimed
 
 _SLOTS = 32  # for stamps, at the start of the array
+_MAPPED = {"map a file to 2,000 elements": 2_000, "map it to 9,000": 9_000}
 _OPENING = ("create", "create unnamed", "attach")
 
 
@@ -45,12 +46,14 @@ def draw(trial: Trial, parties: Parties, rng: random.Random, strict: bool) -> "S
     verbs = ["create unnamed"] if rng.random() < 0.04 else rng.sample(verbs, rng.randint(4, len(verbs)))
     count = rng.choice((2, 3, 3))
     holders = rng.choice((0, 0, 1, 1, 1, 2, count))
+    if trial.claims("raw_file") and rng.random() < 0.1:
+        verbs, holders = list(_MAPPED), 0
     before = tuple((party, "attach" if party else "create") for party in range(holders))
     scripts = []
     for party in range(count):
         script, held = list[tuple[int, str]](), int(party < holders)
         for _ in range(rng.choice((1, 1, 2, 2, 3))):
-            possible = [verb for verb in verbs if held or verb in (*_OPENING, "sweep")]
+            possible = [verb for verb in verbs if held or verb in (*_OPENING, *_MAPPED, "sweep")]
             verb = (
                 "close" if held and not script and rng.random() < 0.5 else rng.choice(possible or ["attach"])
             )
@@ -95,23 +98,27 @@ class StorageRace(Race):
         trial, parties = self.trial, self.parties
         setting = self.setting._replace(name=trial.unique_name())
         numbers = {party for party, _ in self.program.calls}
+        (trial.folder / "mapped").unlink(missing_ok=True)
+        (trial.folder / "mapped").write_bytes(bytes(4))
         parties.begin(count := max(numbers, default=0) + 1)
 
-        def run(scripts: dict[int, list[str]], slot: int, kill: tuple[int, int] | None = None) -> list[Any]:
+        def run(
+            stage: str, scripts: dict[int, list[str]], slot: int, kill: tuple[int, int] | None = None
+        ) -> list[Any]:
             jobs = {
                 party: partial(_follow, setting, verbs, slot + 4 * party) for party, verbs in scripts.items()
             }
-            return parties.run([jobs.get(party) for party in range(count)], self.expected, kill)
+            return parties.run([jobs.get(party) for party in range(count)], stage, kill)
 
         for party, verb in self.program.before:
-            run({party: [verb]}, 0)
+            run("first", {party: [verb]}, 0)
         scripts = {script[0][0]: [verb for _, verb in script] for script in self.program.threads}
-        made = run(scripts, 12, self.kill)
+        made = run("racing", scripts, 12, self.kill)
         verbs = {verb for _, verb in self.program.calls}
         if setting.strict and "create" in verbs and verbs <= {"create", "attach"} and not self.program.before:
             expect_equal(sum(filter(None, made)), 1, "the number of creates that succeeded")
         for verb in ("check", "close all"):
-            run({party: [verb] for party in numbers}, 0)
+            run(verb, {party: [verb] for party in numbers}, 0)
         parties.end()
         if parties.killed:
             sweep_if_claimed(trial)
@@ -128,6 +135,13 @@ def _follow(setting: _Setting, verbs: list[str], slot: int, trial: Trial, held: 
         scheduling.point()
         if verb in _OPENING:
             made += _open(trial, setting, verb, slot + offset, held) and verb == "create"
+        elif verb in _MAPPED:
+            storage = trial.impl.SharedStorage.map_file(
+                str(trial.folder / "mapped"), "int32", size=_MAPPED[verb]
+            )
+            held.append(_Hold(storage, None, "", last := _MAPPED[verb] - 1 - slot - offset, False))
+            _expect_length(trial, last)
+            storage.array[last] = -1 - last
         elif verb == "sweep":
             trial.impl.sweep()
         elif verb == "check":
@@ -139,6 +153,12 @@ def _follow(setting: _Setting, verbs: list[str], slot: int, trial: Trial, held: 
         elif held:
             _let_go(held, verb)
     return made
+
+
+def _expect_length(trial: Trial, last: int) -> None:
+    """Before an access, which would be a SIGBUS."""
+    length = (trial.folder / "mapped").stat().st_size
+    expect(length > 4 * last, "a mapped file never to be shortened", f"it has {length} bytes")
 
 
 def _let_go(held: list[_Hold], verb: str) -> None:
@@ -175,6 +195,8 @@ def _open(trial: Trial, setting: _Setting, verb: str, slot: int, held: list[_Hol
 
 def _check(trial: Trial, held: list[_Hold]) -> None:
     for hold in held:
+        if not hold.name:
+            _expect_length(trial, hold.slot)
         stamp = int((hold.array if hold.storage is None else hold.storage.array)[hold.slot])
         expect_equal(stamp, -1 - hold.slot, "what a holder wrote into the storage")
         if hold.keeps_name:
