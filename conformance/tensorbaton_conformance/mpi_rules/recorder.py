@@ -1,0 +1,265 @@
+"""A rank's record of its calls, and the thread that sends it to the judge.
+
+A call only appends to a list. Sending each one would cost more than the call itself.
+"""
+
+import contextlib
+import itertools
+import re
+import sys
+import threading
+from _thread import allocate_lock, get_ident, start_new_thread
+from collections.abc import Callable
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from mpi4py import MPI
+
+from . import communicators
+from .buffers import COPIED_WHOLE, Buffer, InFlight
+from .calls import BEGUN, FAULT, RECEIVE, Batch, Call, Communicator, Event, Site, Wait
+from .communicators import Known
+
+BEAT_SECONDS = 0.1
+_MPI4PY = str(Path(MPI.__file__).parent) + "/"
+_FRAMES_SEARCHED = 16
+_THOROUGH_CALLS = 2  # from each line in each test, which watch all of a large buffer
+_THOROUGH_BYTES = 64 << 20
+_COMPARED_IN_FULL = (
+    32  # with more buffers in flight, only those that start at one address are seen to overlap
+)
+
+
+class Pending:
+    """An operation whose request has not been completed."""
+
+    def __init__(self, number: int, call: Call, request: Any, keeper: object) -> None:
+        self.number = number
+        self.call = call
+        self.request = request
+        self.keeper = keeper
+        """What was being set up when it began, and may complete it after the test."""
+        self.buffer: Buffer | None = None
+        self.watched: InFlight | None = None
+        self.spans: list[int] = []
+        self.cancelled = False
+
+
+class Recorder:
+    """There is one in a process. Threads share it without a lock: each step is one operation on a list or dict."""
+
+    def __init__(self) -> None:
+        self.checking = False
+        self.unbuffered = False
+        self.keeper: object = None
+        self.log: list[Event] = []
+        self.numbers = itertools.count()
+        self.waiting: dict[int, Wait] = {}
+        """By thread."""
+        self.pending: dict[int, Pending] = {}
+        """By the id of the request. Its handle will not do, since completed sends may share one."""
+        self.unchecked_requests: list[MPI.Request] = []
+        self.used: dict[str, Known] = {}
+        self._spans: dict[int, list[tuple[int, bool, Pending]]] = {}
+        self._calls: dict[tuple[Any, ...], Call] = {}
+        self._large: dict[Site, int] = {}
+        self._new: list[Communicator] = []
+        self._test_file = ""
+        self._session: _Sender | None = None
+
+    def start(self, send: Callable[[Batch], object], test_file: str, harmless_threads: str) -> None:
+        """Threads whose names match `harmless_threads` never call MPI."""
+        for known in self.used.values():
+            known.announced = False
+        self.used, self._large, self._test_file = {}, {}, test_file
+        self.log.clear()
+        self._new.clear()
+        for one in list(self.pending.values()):
+            if not one.request or isinstance(
+                one.request, MPI.Prequest
+            ):  # unchecked code may have completed it
+                self.release(one)
+        self._session = _Sender(self, send, harmless_threads)
+        self.checking = True
+
+    def finish(self) -> bool:
+        """The test's own thread is done. Others are recorded until `stop`. Returns whether none can act."""
+        assert self._session
+        return self._session.finish()
+
+    def stop(self) -> None:
+        self.checking = False
+        if self._session:
+            self._session.stop()
+        self._session = None
+
+    def hold(self, held: bool) -> None:
+        """While held, the sending thread does not wake."""
+        if self._session:
+            self._session.busy.acquire() if held else self._session.busy.release()
+
+    def take(self, events: int) -> tuple[list[Communicator], list[Event]]:
+        taken = self._new[:], self.log[:events]
+        del self._new[: len(taken[0])], self.log[:events]
+        self._calls = {}
+        return taken
+
+    def site(self) -> Site:
+        """Where the program called the wrapper that called the caller."""
+        frame: Any = sys._getframe(3)
+        while (file := frame.f_code.co_filename).startswith(_MPI4PY) and frame.f_back:
+            frame = frame.f_back
+        line, test_file = frame.f_lineno, self._test_file
+        if file != test_file:
+            for _ in range(_FRAMES_SEARCHED):
+                if (frame := frame.f_back) is None:
+                    break
+                if frame.f_code.co_filename == test_file:
+                    return file, line, test_file, frame.f_lineno
+        return file, line, "", 0
+
+    def call(self, known: Known | None, *fields: Any) -> Call:
+        """Equal calls are one object, which a batch holds once."""
+        if known is not None and not known.announced:
+            known.announced, self.used[known.key] = True, known
+            self._new.append(known.about)
+        return self._calls.get(fields) or self._calls.setdefault(fields, Call(*fields))
+
+    def accuse(self, fault: str, *calls: Call) -> None:
+        self.log.append((FAULT, fault, calls))
+
+    def begin(
+        self, call: Call, request: Any, gives: Buffer | None, takes: Buffer | None, digest: int | None = None
+    ) -> Pending:
+        """After a call that returned a request."""
+        number = next(self.numbers)
+        self.log.append((BEGUN, number, call, digest, self.keeper is not None))
+        pending = self.pending[id(request)] = Pending(number, call, request, self.keeper)
+        self.occupy(pending, gives, takes)
+        return pending
+
+    def occupy(self, pending: Pending, gives: Buffer | None, takes: Buffer | None) -> None:
+        call, pending.buffer = pending.call, takes
+        spans = [
+            (self.span(call, buffer, writes), writes) for buffer, writes in ((gives, False), (takes, True))
+        ]
+        for span, writes in spans:
+            if span:
+                self._spans.setdefault(span[0], []).append((span[1], writes, pending))
+                pending.spans.append(span[0])
+        # A collective may keep partial results in its receive buffer, so there nothing can be told.
+        watched = takes if call.kind == RECEIVE else gives
+        if watched and watched.memory:
+            most, size = COPIED_WHOLE, watched.data.size or 0
+            if size > most:
+                seen = self._large[call.site] = self._large.get(call.site, 0) + 1
+                most = _THOROUGH_BYTES if seen <= _THOROUGH_CALLS else most
+            if watched.dense or size <= most:
+                with contextlib.suppress(MPI.Exception):
+                    pending.watched = InFlight(watched, call.kind == RECEIVE, most)
+
+    def span(self, call: Call, buffer: Buffer | None, writes: bool) -> tuple[int, int] | None:
+        """The buffer's addresses, which are held against those in flight."""
+        if buffer is None or not (buffer.dense and buffer.memory):
+            return None
+        start = MPI.buffer(buffer.memory).address
+        end, spans = start + len(buffer.memory), self._spans
+        for other in list(spans) if len(spans) <= _COMPARED_IN_FULL else [start]:
+            # Only sends can share a start without a fault, so the first of them stands for all.
+            for other_end, other_writes, pending in spans.get(other, ())[:1] if other < end else ():
+                if start < other_end and (writes or other_writes) and pending.request:
+                    self.accuse(
+                        "two calls use one buffer at once, and one of them writes it", pending.call, call
+                    )
+        return start, end
+
+    def check_buffers(self, call: Call, gives: Buffer | None, takes: Buffer | None) -> None:
+        """Before a blocking call."""
+        if self._spans:
+            self.span(call, gives, False)
+            self.span(call, takes, True)
+
+    def vacate(self, pending: Pending) -> None:
+        """Its buffers are the program's again."""
+        while pending.spans:
+            sharing = self._spans[start := pending.spans.pop()]
+            del sharing[next(place for place, one in enumerate(sharing) if one[2] is pending)]
+            if not sharing:
+                del self._spans[start]
+        if pending.watched and communicators.is_running():
+            pending.watched.close()
+        pending.watched = pending.buffer = None
+
+    def release(self, pending: Pending) -> None:
+        self.vacate(pending)
+        self.pending.pop(id(pending.request), None)
+
+
+class _Sender:
+    """Sends a batch on each beat. Its thread is not `threading`'s, so that a test which counts those sees none."""
+
+    def __init__(self, recorder: Recorder, send: Callable[[Batch], object], harmless_threads: str) -> None:
+        self._recorder = recorder
+        self._send = send
+        self._harmless = harmless_threads
+        self._finished: int | None = None  # the test's thread, once it is done
+        self._last_waits: dict[int, Wait] = {}
+        self._beating: int | None = None
+        self.busy = allocate_lock()  # keeps batches in order
+        self._running = allocate_lock()
+        self._running.acquire()
+        start_new_thread(self._beat, ())
+
+    def _beat(self) -> None:
+        self._beating = get_ident()
+        while not self._running.acquire(timeout=BEAT_SECONDS):
+            with self.busy:
+                if self._beating:
+                    self._flush()
+
+    def finish(self) -> bool:
+        with self.busy:
+            self._finished = get_ident()
+            return self._flush().waits == []
+
+    def stop(self) -> None:
+        with self.busy:
+            self._flush()
+            self._beating = None
+        self._running.release()
+
+    def _flush(self) -> Batch:
+        recorder = self._recorder
+        waits, events = dict(recorder.waiting), len(recorder.log)
+        fresh = [wait for thread, wait in waits.items() if self._last_waits.get(thread) is not wait]
+        self._last_waits = waits
+        # A call that has only just begun may yet be refused for its arguments, and then is no call.
+        if events and any(recorder.log[events - 1][1] in wait[1] for wait in fresh):
+            events -= 1
+        still = not fresh and (waits or self._finished) and self._others_are_idle({*waits, self._finished})
+        batch = Batch(*recorder.take(events), list(waits.values()) if still else None, bool(self._finished))
+        self._send(batch)
+        return batch
+
+    def _others_are_idle(self, accounted_for: set[int | None]) -> bool:
+        harmless = {one.ident for one in threading.enumerate() if re.search(self._harmless, repr(one))}
+        return all(
+            thread in accounted_for or thread in harmless or _is_idle(frame)
+            for thread, frame in sys._current_frames().items()
+            if frame.f_code is not _BEAT and thread != self._beating
+        )
+
+
+_BEAT = _Sender._beat.__code__  # the last test's thread may not have left yet
+
+
+def _is_idle(frame: FrameType) -> bool:
+    """Whether only another thread can wake this one."""
+    file, function = frame.f_code.co_filename, frame.f_code.co_name
+    if file == threading.__file__ and function in ("wait", "join", "_wait_for_tstate_lock"):
+        return frame.f_locals.get("timeout") in (None, -1)
+    return function == "_worker" and file.endswith("concurrent/futures/thread.py")
+
+
+recorder = Recorder()
