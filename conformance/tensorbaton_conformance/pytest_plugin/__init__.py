@@ -8,18 +8,18 @@ from typing import Any
 import pytest
 
 from .options import options_of, pytest_addoption
-from .ranks.hooks import pytest_cmdline_main, pytest_generate_tests, pytest_itemcollected
-from .ranks.marker import HELP
+from .ranks.marker import HELP, ONCE_HELP
 from .results import ResultsPlugin
 
-__all__ = ["pytest_addoption", "pytest_cmdline_main", "pytest_generate_tests", "pytest_itemcollected"]
+__all__ = ["pytest_addoption"]
 
-pytest_plugins = [f"{__name__}.interleave"]
+pytest_plugins = [f"{__name__}.interleave", f"{__name__}.ranks.hooks"]
 
 
 def pytest_configure(config: pytest.Config) -> None:
     options_of(config)
     config.addinivalue_line("markers", HELP)
+    config.addinivalue_line("markers", ONCE_HELP)
     config.pluginmanager.register(ResultsPlugin(config), ResultsPlugin.NAME)
 
 

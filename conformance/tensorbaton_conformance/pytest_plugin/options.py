@@ -24,9 +24,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--tb-strict-known", action="store_true", help="fail on a stale entry in that file")
     add("--tb-json", type=Path, metavar="FILE", help="write the checks' results here")
     add("--tb-bench-json", type=Path, metavar="FILE", help="write our cases' timings and failures here")
-    add("--tb-mpiexec", metavar="PROGRAM", help="what starts MPI ranks (default: the one that fits mpi4py)")
-    timeout = "the deadline of a rank test that sets none (default 120)"
-    add("--tb-ranks-timeout", type=float, default=120.0, metavar="SECONDS", help=timeout)
+    mpiexec = "what starts MPI ranks, with any flags (default: the launcher that fits mpi4py)"
+    add("--tb-mpiexec", metavar="COMMAND", help=mpiexec)
+    timeout = "the deadline of a test on ranks that sets none (default: 120 with the marker, else none)"
+    add("--tb-ranks-timeout", type=float, metavar="SECONDS", help=timeout)
+    add("--tb-check-mpi", action="store_true", help="check unmarked tests, too, against MPI's rules")
+    unbuffered = "make sends and collectives wait for the other ranks; implies --tb-check-mpi"
+    add("--tb-unbuffered", action="store_true", help=unbuffered)
+    differing = "let a test's parameters differ between ranks, and pair its cases by their order"
+    add("--tb-differing-parameters", action="store_true", help=differing)
+    debug = "give this rank the terminal for --pdb and breakpoint(), and lift the deadlines"
+    add("--tb-debug-rank", type=int, metavar="N", help=debug)
 
 
 _NAMES = {field.name: field.name.replace("implementation", "impl") for field in fields(Options)}

@@ -1,14 +1,15 @@
-"""Every use of a private name of pytest or pytest-benchmark, so that a new release can break only this file."""
+"""Every use of a private name of pytest or its plugins, so that a new release can break only this file."""
 
 import contextlib
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TextIO
 
 import pytest
 from _pytest.logging import caplog_handler_key
-from _pytest.skipping import evaluate_skip_marks
+from _pytest.skipping import evaluate_skip_marks, xfailed_key
 from _pytest.tmpdir import tmppath_result_key
 
 # Ranks leave a barrier some microseconds apart. In a calibrated round that has to be a small part.
@@ -17,6 +18,29 @@ _SHORTEST_ROUND_SECONDS = 0.005
 
 def is_skipped(item: pytest.Item) -> bool:
     return evaluate_skip_marks(item) is not None
+
+
+def expected_failure(item: pytest.Item) -> str:
+    """Once the test is set up: the reason, if any failure of it is expected."""
+    xfail = item.stash.get(xfailed_key, None)
+    if xfail is None or xfail.raises or item.config.option.runxfail:
+        return ""
+    return xfail.reason or "expected to fail"
+
+
+def function_fixtures_taken(item: Any) -> set[str]:
+    """The arguments of the test that are fixtures of its own, and no plain parameters."""
+    definitions, parameters = item._fixtureinfo.name2fixturedefs, getattr(item, "callspec", None)
+    return {
+        name
+        for name in item._fixtureinfo.argnames
+        if name in definitions and definitions[name][-1].scope == "function"
+        if not (
+            parameters
+            and name in parameters.params
+            and definitions[name][-1].func.__module__.startswith("_pytest")
+        )
+    }
 
 
 def fixture_modules(item: Any) -> dict[str, list[str]]:
@@ -34,8 +58,97 @@ def tear_down(session: pytest.Session, keep_for: pytest.Item | None) -> None:
     session._setupstate.teardown_exact(keep_for)
 
 
-def unconfigure(config: pytest.Config) -> None:
-    config._ensure_unconfigure()
+def lasting_automatic_fixtures(item: Any) -> list[str]:
+    """Those that the test gets without asking, and shares with other tests."""
+    if not hasattr(item, "_fixtureinfo"):
+        return []
+    definitions = item._fixtureinfo.name2fixturedefs
+    names = item.session._fixturemanager._getautousenames(item)
+    return [name for name in names if definitions.get(name) and definitions[name][-1].scope != "function"]
+
+
+def end_fixture(request: Any) -> None:
+    """The one that was given this request, and all that were built on it."""
+    request._fixturedef.finish(request)
+
+
+def setting_names(config: pytest.Config) -> list[str]:
+    return list(config._parser._inidict)
+
+
+@contextlib.contextmanager
+def loading_conftests(config: Any) -> Iterator[None]:
+    """In a run that began with `--noconftest`."""
+    manager = config.pluginmanager
+    manager._noconftest = manager._configured = False
+    try:
+        yield
+    finally:
+        manager._configured = True
+
+
+def copy_node_id(item: Any, source: Any) -> None:
+    vars(item).update({name: value for name, value in vars(source).items() if name in ("_nodeid", "_id")})
+
+
+def set_collected(config: pytest.Config, selected: int, deselected: list[pytest.Item]) -> None:
+    """What the terminal says was collected."""
+    if terminal := config.pluginmanager.get_plugin("terminalreporter"):
+        terminal._numcollected = selected + len(deselected)
+        terminal.stats.pop("deselected", None)
+        if deselected:
+            terminal.pytest_deselected(deselected)
+
+
+def _coverage(config: pytest.Config) -> Any:
+    controller = getattr(config.pluginmanager.get_plugin("_cov"), "cov_controller", None)
+    return controller and controller.cov
+
+
+def save_coverage(config: pytest.Config) -> None:
+    """To this process's own file, which pytest-cov in the reporter combines with the rest."""
+    if coverage := _coverage(config):
+        coverage._collector.flush_data()
+
+
+def expect_coverage_from_others(config: pytest.Config) -> None:
+    if coverage := _coverage(config):
+        coverage._warn_no_data = coverage._warn_unimported_source = False
+
+
+@contextlib.contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """An attribute, for a while. An owner that lacks it, such as `None`, stays as it is."""
+    with pytest.MonkeyPatch.context() as patch:
+        if hasattr(owner, name):
+            patch.setattr(owner, name, value)
+        yield
+
+
+def without_mpi_pytest() -> contextlib.AbstractContextManager[None]:
+    """It refuses to run a test that lacks its own marker on several ranks."""
+    return replaced(sys.modules.get("pytest_mpi.plugin"), "_plugin_in_use", False)
+
+
+def hypothesis_settings(test: Any) -> Any:
+    return getattr(test, "_hypothesis_internal_use_settings", None)
+
+
+def set_hypothesis_settings(test: Any, settings: Any) -> None:
+    getattr(test, "__func__", test)._hypothesis_internal_use_settings = settings
+
+
+@contextlib.contextmanager
+def hypothesis_seeded(seed: int | None) -> Iterator[None]:
+    """Also without the constants that it gathers from the modules that this process happens to have imported."""
+    core, providers = sys.modules["hypothesis.core"], sys.modules["hypothesis.internal.conjecture.providers"]
+    with (
+        replaced(providers, "_get_local_constants", getattr(providers, "Constants", None)),
+        replaced(
+            core, "global_force_seed", seed if core.global_force_seed is None else core.global_force_seed
+        ),
+    ):
+        yield
 
 
 def temporary_folder(config: Any) -> Path | None:
@@ -55,6 +168,20 @@ def swap_terminal(config: pytest.Config, file: TextIO) -> TextIO | None:
     return before
 
 
+@contextlib.contextmanager
+def with_the_terminal(config: pytest.Config) -> Iterator[None]:
+    """Between tests pytest's output is not captured, but its input still is."""
+    capture: Any = config.pluginmanager.get_plugin("capturemanager")
+    if capture:
+        capture.suspend_global_capture(in_=True)
+    try:
+        yield
+    finally:
+        if capture:
+            capture.resume_global_capture()
+            capture.suspend_global_capture()
+
+
 def timings(config: Any) -> list[Any]:
     """What pytest-benchmark will show and save."""
     return config._benchmarksession.benchmarks if hasattr(config, "_benchmarksession") else []
@@ -70,9 +197,12 @@ def add_timing(config: pytest.Config, entry: dict[str, Any]) -> None:
 
 
 def synchronise_rounds(
-    benchmark: Any, line_up: Callable[[], object], slowest: Callable[[float], float]
+    benchmark: Any,
+    line_up: Callable[[], object],
+    slowest: Callable[[float], float],
+    timing: Callable[[], contextlib.AbstractContextManager[object]],
 ) -> None:
-    """Make each round of the fixture start after `line_up`, and count as long as `slowest` says."""
+    """Make each round of the fixture run in `timing`, start after `line_up`, and count as long as `slowest` says."""
     make_runner, calibrate, precision = (
         benchmark._make_runner,
         benchmark._calibrate_timer,
@@ -83,11 +213,10 @@ def synchronise_rounds(
         runner = make_runner(*what)
 
         def run_round(loops: range | None) -> Any:
-            line_up()
-            if loops:
-                return slowest(runner(loops))
-            seconds, result = runner(loops)
-            return slowest(seconds), result
+            with timing():
+                line_up()
+                measured = runner(loops)
+            return slowest(measured) if loops else (slowest(measured[0]), measured[1])
 
         return run_round
 

@@ -2,15 +2,16 @@
 
 import atexit
 import collections
+import functools
 import itertools
 import os
 import pickle
 import signal
 import socket
+import sys
 import threading
 import traceback
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -59,7 +60,10 @@ class Rank:
 
     def gather(self, value: Any) -> list[Any]:
         """Every rank's value, on every rank."""
-        turn = next(self._gathers)
+        return self.gather_at(next(self._gathers), value)
+
+    def gather_at(self, turn: Hashable, value: Any = None) -> list[Any]:
+        """The same, among the calls that name this turn."""
         return self._trade({(turn, self.rank): value}, [(turn, rank) for rank in range(self.size)])
 
     def meet(self) -> None:
@@ -87,6 +91,14 @@ class Rank:
         """Hands the supervisor something now, in case this rank never finishes."""
         self.agent.send("post", note, failed)
 
+    def note(self, *note: Any) -> None:
+        """Tells the job's attendant something."""
+        self.agent.send("note", note)
+
+    def ask(self, *note: Any) -> Any:
+        """The same, and returns its answer."""
+        return self.agent.ask("question", note)
+
     def say_doing(self, text: str) -> None:
         """Should this rank hang or die, its result has the last such text."""
         self.agent.send("doing", text)
@@ -105,22 +117,24 @@ class Rank:
 
 
 Job = Callable[[Rank], Any]
-"""It travels as a pickle, and so does what it returns."""
+"""It travels as a pickle, and so does what it returns. One with `starts_mpi_itself` set is given no communicator."""
 
 
 class Agent:
     """One worker's connection to the supervisor."""
 
-    def __init__(self, address: channels.Address, rank: int, world: "Intracomm | None" = None) -> None:
+    def __init__(self, address: channels.Address, rank: int, launched: int = 0) -> None:
         self.rank = rank
-        self._world = world
+        self.launched = launched
+        """How many ranks the launcher started, if one did."""
+        self._greeted = False
         self._pid = pid = os.getpid()
         # Bare descriptors stay open until the process is gone, which is after MPI has shut down.
         control, self._stacks, self._lifeline = channels.connect(address, rank)
         self._control = Connection(control)
         os.register_at_fork(after_in_child=self._forget_lifeline)
         # A launcher's rank has no reaper to end what it started.
-        owner = -pid if world is not None and os.getpgrp() == pid else pid
+        owner = -pid if launched and os.getpgrp() == pid else pid
         channels.signal_on_input(self._lifeline, owner, signal.SIGKILL)
         stacks.write_stacks_to(self._stacks)
         channels.signal_on_input(self._stacks, pid, stacks.STACKS_SIGNAL)
@@ -147,48 +161,44 @@ class Agent:
 
     def serve(self) -> int:
         """Runs jobs until told to finish. Returns the exit status that the supervisor asks for."""
-        order, *details = self.ask(self._pid, launcher.mpi_files(self._pid))
-        while order == "run":
-            pickled, size, name = details
-            try:
-                with self._communicator(size) as comm:
-                    value = pickle.loads(pickled)(Rank(self, size, name, comm))
-                flush_output()
-                self.send("done", value)
-            except Abandoned:
-                self.send("abandoned")
-            except BaseException:
-                self.send("raised", traceback.format_exc())
-            if os.getpid() != self._pid:
-                os._exit(0)
-            order, *details = self._control.recv()
-        return int(details[0])
+        while (status := self.serve_one()) is None:
+            pass
+        return status
 
-    @contextmanager
-    def _communicator(self, size: int) -> Iterator["Intracomm | None"]:
-        if self._world is None:
-            yield None
-            return
-        from mpi4py import MPI
+    def serve_one(self) -> int | None:
+        if not self._greeted:
+            self._greeted = True
+            self.send(self._pid, launcher.mpi_files(self._pid))
+        order, *details = self._control.recv()
+        if order != "run":
+            return int(details[0])
+        pickled, size, name = details
+        try:
+            job = pickle.loads(pickled)
+            in_mpi = self.launched and not hasattr(job, "starts_mpi_itself")
+            value = job(Rank(self, size, name, self.new_communicator(size) if in_mpi else None))
+            flush_output()
+            self.send("done", value)
+        except Abandoned:
+            self.send("abandoned")
+        except BaseException:
+            self.send("raised", traceback.format_exc())
+        if os.getpid() != self._pid:
+            os._exit(0)
+        return None
 
+    def new_communicator(self, size: int) -> "Intracomm":
+        """Collective: of the first `size` ranks. If MPI has not been started, it must be all of them."""
+        world = start_mpi(self.launched)
         while len(_used_communicators) > _COMMUNICATORS_KEPT:
             if oldest := _used_communicators.popleft():  # unless its test has freed it
                 oldest.Free()
-        everyone = self._world.Get_group()
+        everyone = world.Get_group()
         members = everyone.Incl(range(size))
-        comm = self._world.Create_group(members)
+        _used_communicators.append(world.Create_group(members))
         members.Free()
         everyone.Free()
-        _used_communicators.append(comm)
-        real_world = MPI.COMM_WORLD
-        if size == self._world.size:
-            # Code that asks for COMM_WORLD must not meet what an earlier test left there either.
-            _used_communicators.append(comm.Dup())
-            vars(MPI)["COMM_WORLD"] = _used_communicators[-1]
-        try:
-            yield comm
-        finally:
-            vars(MPI)["COMM_WORLD"] = real_world
+        return _used_communicators[-1]
 
 
 Program = Callable[[Callable[[], Agent]], int]
@@ -208,16 +218,52 @@ def serve_and_exit(address: channels.Address) -> NoReturn:
     os._exit(status)
 
 
+@functools.cache
 def start_mpi(size: int) -> "Intracomm":
     """A private communicator of all the `size` ranks that the launcher was to start."""
+    was_imported = "mpi4py.MPI" in sys.modules
     from mpi4py import MPI
 
-    if not MPI.Is_initialized():
+    left_to_the_program = not MPI.Is_initialized()
+    if left_to_the_program:
         MPI.Init_thread()
-    if MPI.COMM_WORLD.size != size:
-        raise launcher.wrong_launcher(f"it started {size} processes, and MPI sees {MPI.COMM_WORLD.size}")
+    if left_to_the_program or not was_imported:
+        _excuse_one_init(MPI, hide=left_to_the_program)
+    check_world(size)
     world = MPI.COMM_WORLD.Dup()
     world.Barrier()
-    # All ranks have mapped MPICH's file by now. Without its name it goes with them, however they end.
-    launcher.remove({path for path in launcher.mpi_files(os.getpid()) if "mpich_shm_" in path})
+    unlink_mpi_files()
     return world
+
+
+def _excuse_one_init(mpi: Any, hide: bool) -> None:
+    """A program that starts MPI itself would now do so a second time, which aborts."""
+    real = {name: getattr(mpi, name) for name in ("Init", "Init_thread", "Is_initialized")}
+
+    def init_thread(required: int = 0) -> int:
+        vars(mpi).update(real)
+        return int(mpi.Query_thread())
+
+    def init() -> None:
+        init_thread()
+
+    vars(mpi).update(Init=init, Init_thread=init_thread)
+    if hide:
+        mpi.Is_initialized = lambda: False
+
+
+def running_mpi() -> Any:
+    """mpi4py's MPI if it can be called, else `None`."""
+    mpi: Any = sys.modules.get("mpi4py.MPI")
+    started = mpi and (mpi.Is_initialized() or start_mpi.cache_info().currsize)
+    return mpi if started and not mpi.Is_finalized() else None
+
+
+def check_world(size: int) -> None:
+    if (seen := sys.modules["mpi4py.MPI"].COMM_WORLD.size) != size:
+        raise launcher.wrong_launcher(f"it started {size} processes, and MPI sees {seen}")
+
+
+def unlink_mpi_files() -> None:
+    """Once all ranks have mapped MPICH's file. Without its name it goes with them, however they end."""
+    launcher.remove({path for path in launcher.mpi_files(os.getpid()) if "mpich_shm_" in path})

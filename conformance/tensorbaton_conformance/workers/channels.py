@@ -5,6 +5,7 @@ host, inside a blocking MPI call, and while native code holds the GIL.
 """
 
 import fcntl
+import hashlib
 import os
 import secrets
 import select
@@ -19,6 +20,7 @@ from typing import Any
 import psutil
 
 _GREETING = struct.Struct("!IB")  # rank, channel
+_PEER = struct.Struct("iII")  # process, user, group
 _PATIENCE = 30  # seconds for a message that has begun to arrive, or that the other side is waiting for
 _REFUSED = (OSError, EOFError, AuthenticationError, AssertionError, struct.error)
 
@@ -38,15 +40,21 @@ class Address:
     places: list[Any]
     key: bytes
 
+    @staticmethod
+    def agreed_by(identity: str) -> "Address":
+        """For processes on one host that cannot hand each other a key. Only their user id keeps strangers out."""
+        digest = hashlib.sha256(f"{os.geteuid()} {identity}".encode())
+        return Address([f"\0tensorbaton-{digest.hexdigest()[:16]}"], digest.digest())
+
 
 class Listener:
     """Open only until every worker has connected."""
 
-    def __init__(self, one_host: bool = True) -> None:
+    def __init__(self, one_host: bool = True, agreed: Address | None = None) -> None:
         places: list[Any]
         if one_host:
             self.socket = socket.socket(socket.AF_UNIX)
-            places = [f"\0tensorbaton-{secrets.token_hex(8)}"]
+            places = agreed.places if agreed else [f"\0tensorbaton-{secrets.token_hex(8)}"]
             self.socket.bind(places[0])
         else:
             self.socket = socket.socket()
@@ -55,7 +63,14 @@ class Listener:
             hosts = [each.address for found in interfaces for each in found if each.family == socket.AF_INET]
             places = [(host, self.socket.getsockname()[1]) for host in hosts]
         self.socket.listen(socket.SOMAXCONN)
-        self.address = Address(places, secrets.token_bytes(32))
+        self.address = agreed or Address(places, secrets.token_bytes(32))
+
+    def __getstate__(self) -> tuple[int, Address]:
+        """For a child that inherits the descriptor."""
+        return self.socket.fileno(), self.address
+
+    def __setstate__(self, state: tuple[int, Address]) -> None:
+        self.socket, self.address = socket.socket(fileno=state[0]), state[1]
 
     def accept(self) -> tuple[int, Channel, socket.socket] | None:
         """`None` for a stranger. A worker that freezes in mid-message cannot hold the socket for ever."""
@@ -99,6 +114,8 @@ def _for_handshake(link: socket.socket) -> Connection:
     _limit_waits(link, _PATIENCE)
     if link.family == socket.AF_INET:
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    elif _PEER.unpack(link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER.size))[1] != os.geteuid():
+        raise AuthenticationError("the other side belongs to another user")
     return Connection(os.dup(link.fileno()))
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import signal
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from . import launcher
@@ -10,19 +9,18 @@ from .agent import Agent, Program, serve, start_mpi
 from .channels import Address, Listener
 from .forking import ForkedWorkers, ForkServer
 from .handle import Handle
-from .tree import ProcessTree, Surroundings, ending
+from .tree import ORDERS, ProcessTree, Surroundings, ending
 from .worker_set import SHUTDOWN_SECONDS, WorkerSet
 
 
 class _MpiRanks(WorkerSet):
     tree: ProcessTree
 
-    def __init__(
-        self, size: int, mpiexec: Sequence[str], program: Program, surroundings: Surroundings
-    ) -> None:
-        listener = Listener()
+    def __init__(self, size: int, mpiexec: str | None, program: Program, surroundings: Surroundings) -> None:
+        command = [*launcher.launch_command(mpiexec), *launcher.passing_on(ORDERS, mpiexec), "-n", str(size)]
+        listener = Listener(one_host=not launcher.may_use_other_hosts(mpiexec))
         main = functools.partial(_be_mpi_rank, listener.address, size, program)
-        super().__init__(size, ProcessTree(main, surroundings, [*mpiexec, "-n", str(size)]))
+        super().__init__(size, ProcessTree(main, surroundings, command))
         with self.starting(listener, lambda: self.tree.exit_code() is not None):
             pass
 
@@ -50,11 +48,14 @@ class _MpiRanks(WorkerSet):
 
 
 def _be_mpi_rank(address: Address, size: int, program: Program) -> int | str:
+    launch = launcher.given_launch()
     try:
-        world = start_mpi(size)
+        # Of a launcher that sets no variables that we know, only MPI can tell the rank.
+        waits = launch and launch.size == size and hasattr(program, "starts_mpi_itself")
+        rank = launch.rank if launch and waits else start_mpi(size).rank
     except launcher.WrongLauncher as error:
         return str(error)
-    return program(functools.partial(Agent, address, world.rank, world))
+    return program(functools.partial(Agent, address, rank, size))
 
 
 class _PlainRanks(ForkedWorkers):
@@ -81,7 +82,7 @@ class RankPool:
         if ranks := next((ranks for kind, ranks in self._started if kind == wanted), None):
             return ranks
         if mpi:
-            ranks = _MpiRanks(size, launcher.launch_command(self.mpiexec), program, surroundings)
+            ranks = _MpiRanks(size, self.mpiexec, program, surroundings)
         else:
             ranks = _PlainRanks(ForkServer(surroundings), size, program)
         self._started.append((wanted, ranks))

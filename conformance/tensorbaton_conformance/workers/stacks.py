@@ -15,7 +15,10 @@ STACKS_SIGNAL = signal.SIGRTMIN + 7  # one that libraries and tests are unlikely
 _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
 _FRAMES_SHOWN = 8
 _OURS = Path(__file__).parents[1]
-_HIDDEN = (*(f"{_OURS}/{part}" for part in ("workers/", "trial/", "pytest_plugin/", "registry.py")), "<")
+_HIDDEN = (
+    *(f"{_OURS}/{part}" for part in ("workers/", "trial/", "pytest_plugin/", "mpi_rules/", "registry.py")),
+    "<",
+)
 
 destination: int | None = None
 """The descriptor to which this process writes its stacks."""
@@ -65,7 +68,8 @@ def _shown(threads: Iterable[tuple[str, list[traceback.FrameSummary]]]) -> str:
         frames = [
             frame
             for frame in frames
-            if not frame.filename.startswith(_HIDDEN) and not re.search("/(_pytest|pluggy)/", frame.filename)
+            if not frame.filename.startswith(_HIDDEN)
+            and not re.search("/(_?pytest|pluggy)(/|$)", frame.filename)
             if not frame.name.startswith("_bootstrap")
         ]
         if frames:

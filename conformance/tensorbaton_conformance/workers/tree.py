@@ -20,9 +20,9 @@ from . import reaper
 from .deadline import poll_until
 from .launcher import environment_without_launcher
 
-_ORDERS = "TENSORBATON_ORDERS"  # not an argument, which other users could read
+ORDERS = "TENSORBATON_ORDERS"  # not an argument, which other users could read
 _BOOTSTRAP = (
-    f"import base64, os, pickle, sys; orders = base64.b64decode(os.environ.pop('{_ORDERS}')); "
+    f"import base64, os, pickle, sys; orders = base64.b64decode(os.environ.pop('{ORDERS}')); "
     "sys.path[:], main = pickle.loads(orders); sys.exit(pickle.loads(main)())"
 )
 _OUTPUT_BYTES = 4000
@@ -56,7 +56,7 @@ class ProcessTree:
         self.folder = Path(tempfile.gettempdir(), f"tb-check-{secrets.token_hex(4)}")
         """It exists once `main` runs."""
         environment = {**environment_without_launcher(), **surroundings.environment}
-        environment[_ORDERS] = base64.b64encode(pickle.dumps((_import_path(), pickle.dumps(main)))).decode()
+        environment[ORDERS] = base64.b64encode(pickle.dumps((_import_path(), pickle.dumps(main)))).decode()
         if not surroundings.keep_temporary_files:
             environment["TMPDIR"] = str(self.folder)
         python = [sys.executable, "-P"]

@@ -3,7 +3,7 @@
 import math
 import selectors
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -78,10 +78,17 @@ class Watched(Protocol):
     def how_it_died(self, handle: Handle) -> str: ...
 
 
+Attendant = Callable[["Watch", int, tuple[Any, ...]], Any]
+"""Hears what a job's ranks `note` or `ask`, while they run. It is given the rank, and returns the answer."""
+
+
 class Watch:
     """Relays what the workers tell each other, and notices each one's end."""
 
-    def __init__(self, workers: Watched, handles: list[Handle], limits: Limits) -> None:
+    def __init__(
+        self, workers: Watched, handles: list[Handle], limits: Limits, attendant: Attendant | None = None
+    ) -> None:
+        self._attendant = attendant
         self._workers = workers
         self._handles = handles
         self._limits = limits
@@ -90,8 +97,20 @@ class Watch:
         self._board: dict[Hashable, Any] = {}
         self._waiting: dict[int, list[Hashable]] = {}
         self._departed: set[int] = set()
-        self._deadline = Deadline(limits.timeout)
+        self._deadlines: dict[str, tuple[Deadline, float]] = {}
+        self.limit("timeout", limits.timeout)
         self._note_progress()
+
+    def limit(self, name: str, seconds: float) -> None:
+        """Ends the job so long from now. It replaces a limit of the same name, such as `timeout` or `grace`."""
+        self._deadlines[name] = Deadline(seconds), seconds
+
+    def restart_limits(self) -> None:
+        for name, (_, seconds) in self._deadlines.items():
+            self.limit(name, seconds)
+
+    def _expired(self) -> float | None:
+        return next((seconds for deadline, seconds in self._deadlines.values() if deadline.expired()), None)
 
     def to_the_end(self, order: tuple[Any, ...]) -> JobResult:
         result, tree = self._result, self._workers.tree
@@ -124,7 +143,7 @@ class Watch:
     def _follow(self) -> str:
         """Returns when the job is over or out of time, with the words for a worker that is still at it."""
         limits = self._limits
-        while self._result.having("running") and not self._deadline.expired():
+        while self._result.having("running") and self._expired() is None:
             if limits.interrupt and limits.interrupt.is_set():
                 raise KeyboardInterrupt
             for key, _ in self._selector.select(self._look.remaining()):
@@ -142,7 +161,7 @@ class Watch:
                 return f"hung: all ranks slept for {limits.asleep:g} s, and none got any further"
             if self._idle.still >= limits.still:
                 return f"hung: every thread was waiting, and none ran for {limits.still:g} s"
-        return f"timed out: it was still running after {limits.timeout:g} s"
+        return f"timed out: it was still running after {self._expired() or 0:g} s"
 
     def _listen(self, handle: Handle) -> None:
         result = self._result.ranks[handle.rank]
@@ -163,6 +182,10 @@ class Watch:
                 result.posts.append(note)
                 if failed:
                     self._fail(handle.rank)
+            case ("note", note) if self._attendant:
+                self._attendant(self, handle.rank, note)
+            case ("question", note):
+                handle.tell(self._attendant and self._attendant(self, handle.rank, note))
             case ("done", value):
                 result.state, result.value = "done", value
             case ("dying",):
@@ -201,13 +224,12 @@ class Watch:
         result.state, result.trouble = "died", self._workers.how_it_died(handle)
         result.evidence = handle.read_stacks()
         self._fail(handle.rank)
-        self._deadline = Deadline(0)
+        self.limit("death", 0)
 
     def _fail(self, rank: int) -> None:
         self._result.failed.append(rank)
-        left = self._deadline.remaining()
-        if left is None or left > self._limits.grace:
-            self._deadline = Deadline(self._limits.grace)
+        if "grace" not in self._deadlines:
+            self.limit("grace", self._limits.grace)
 
     def _release_waiters(self) -> None:
         for rank, keys in list(self._waiting.items()):

@@ -17,7 +17,7 @@ from .deadline import Deadline
 from .handle import Handle, whereabouts
 from .reaper import descendants
 from .tree import ProcessTree
-from .watch import JobResult, Limits, Watch
+from .watch import Attendant, JobResult, Limits, Watch
 
 START_SECONDS = 120.0
 SHUTDOWN_SECONDS = 30.0
@@ -36,6 +36,8 @@ class WorkerSet:
         """What they run in, unless someone else's launcher started them."""
         self.handles: list[Handle] = []
         self.usable = True
+        self.retired = False
+        """They are given no more work, and can still shut down in order."""
 
     @contextlib.contextmanager
     def starting(self, listener: Listener, has_ended: Callable[[], object]) -> Iterator[None]:
@@ -76,12 +78,14 @@ class WorkerSet:
                 self.tree.drain()
         return readable([link], 0)
 
-    def run(self, job: Job, limits: Limits, size: int | None = None) -> JobResult:
+    def run(
+        self, job: Job, limits: Limits, size: int | None = None, attendant: Attendant | None = None
+    ) -> JobResult:
         """On all the workers, or on the first `size`."""
         handles = self.handles[:size]
         order = ("run", pickle.dumps(job), len(handles), f"ranks-{secrets.token_hex(8)}")
         self.usable = False
-        result = Watch(self, handles, limits).to_the_end(order)
+        result = Watch(self, handles, limits, attendant).to_the_end(order)
         self.usable = not result.having("stuck", "died")
         return result
 

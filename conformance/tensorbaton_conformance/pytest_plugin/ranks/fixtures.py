@@ -1,4 +1,4 @@
-"""The fixtures of rank tests. They exist only in a run that has such a test."""
+"""The fixtures of rank tests. They exist only in a run that has such a test, since others may use these names."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -7,29 +7,23 @@ import pytest
 
 from ...workers.agent import Rank
 from ..options import options_of
+from .checking import unchecked
+from .running import running
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
-
-CURRENT = pytest.StashKey[tuple[Rank, str | None]]()
-"""On a rank, the running item's place and the transport asked for."""
-FAILED = pytest.StashKey[bool]()
 
 
 @pytest.fixture
 def tb_rank(request: pytest.FixtureRequest) -> Rank:
     """This rank's `rank` and `size`, with `gather(value)` and `meet()` that need neither MPI nor a group."""
-    if CURRENT not in request.node.stash:
-        pytest.fail("group and comm are for tests marked like @pytest.mark.ranks(2, 4)", pytrace=False)
-    return request.node.stash[CURRENT][0]  # type: ignore[no-any-return]
+    return running(request).rank
 
 
 @pytest.fixture
-def comm(tb_rank: Rank) -> "Intracomm":
+def comm(request: pytest.FixtureRequest) -> "Intracomm":
     """An mpi4py communicator of the test's ranks, which no other test uses."""
-    if tb_rank.comm is None:
-        pytest.fail("name comm among the arguments, so that MPI starts the ranks", pytrace=False)
-    return tb_rank.comm
+    return running(request).comm()
 
 
 @pytest.fixture
@@ -38,16 +32,16 @@ def group(request: pytest.FixtureRequest, tb_rank: Rank) -> Iterator[Any]:
     from ...contracts import CONTRACTS
     from ...loading import load_implementation
 
-    options = options_of(request.config)
+    options, test = options_of(request.config), running(request)
     module = load_implementation(options.implementation)
     offered = {f"segments.{part}" for part in CONTRACTS["segments"].parts_of(module)}
-    transport = request.node.stash[CURRENT][1] or options.transport_for(offered, tb_rank.comm is not None)
+    transport = test.transport or options.transport_for(offered, tb_rank.comm is not None)
     if f"segments.{(method := 'from_mpi' if transport == 'mpi' else 'join')}" not in offered:
         pytest.skip(f"{options.implementation} has no Group.{method}")
-    made = tb_rank.open_group(module.Group, transport)
+    with unchecked():  # a group may leave messages behind on its own communicator, as after a timeout
+        made = tb_rank.open_group(module.Group, transport)
     yield made
-    failed = request.node.stash.get(FAILED, False)
-    if failed and hasattr(made, "__exit__"):  # leaving by an exception does not wait for the peers
+    if test.failed and hasattr(made, "__exit__"):  # leaving by an exception does not wait for the peers
         made.__exit__(RuntimeError, RuntimeError("the test failed"), None)
     elif hasattr(made, "close"):
         made.close()

@@ -1,151 +1,149 @@
-"""pytest under mpirun: every process becomes a rank, and a copy of rank 0 goes on as the reporter."""
+"""pytest under a launcher: every process becomes a rank, and rank 0 starts the reporter.
+
+The reporter is a new interpreter. A fork would be unsafe once MPI has started, as a plugin or conftest may have
+made it do by now.
+"""
 
 import atexit
+import contextlib
+import ctypes
 import os
+import pickle
 import signal
+import subprocess
 import sys
-import traceback
-from collections.abc import Generator
-from types import FrameType
-from typing import Any, NoReturn
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import pytest
 
 from ...workers import channels, launcher
-from ...workers.agent import Agent, Job, start_mpi
-from ...workers.handle import Handle
-from ...workers.tree import fork
-from ...workers.watch import JobResult, Limits
-from ...workers.worker_set import SHUTDOWN_SECONDS, CannotStart, WorkerSet
+from ...workers.agent import Agent, running_mpi, start_mpi
+from ...workers.deadline import poll_until
+from ...workers.worker_set import START_SECONDS
 from .. import private
-from .session import RankSession, exit_now, finalize_mpi
+from .project import mpi_plugins, only_the_projects
+from .session import RankSession
 
-_RANK_ZERO_GONE = signal.SIGRTMIN + 8
+LEAVE_FAILED = signal.SIGHUP
+"""It makes a rank exit with its number, 1, wherever that rank is stuck."""
+_BOOTSTRAP = (
+    "import pickle, sys; pipe = open(int(sys.argv[1]), 'rb'); sys.path[:] = pickle.load(pipe); "
+    f"from {__package__}.launched import report; report(pickle.load(pipe), pipe)"
+)
 
 
-def split(session: pytest.Session, launch: launcher.Launch, items: list[pytest.Item]) -> "LauncherRanks":
-    """Returns only in the reporter."""
+@dataclass(frozen=True)
+class Handover:
+    """What the reporter learns from rank 0. It loads no conftest, which may need all the ranks to import."""
+
+    launch: launcher.Launch
+    listener: channels.Listener
+    rank_zero: int
+    arguments: tuple[str, ...]
+    blocked: list[str]
+    options: dict[str, bytes]
+    """Each is a pickle of its own, since only those that the reporter has are unpickled."""
+    settings: list[str]
+    header: list[Any]
+
+
+def why_not(launch: launcher.Launch) -> str:
+    """Why these processes cannot be made ranks, if so. On one host that needs no MPI."""
     try:
-        launcher.check_given(launch)
-    except (launcher.NoMpi, launcher.WrongLauncher) as error:
-        if launch.rank:
-            os._exit(0)  # any other status would have rank 0 killed before it can say why
-        raise pytest.UsageError(str(error)) from None
-    if launch.rank:
-        _be_rank(session, launch, items, None)
-    listener = channels.Listener(launch.one_host)
-    watched, held = os.pipe()
-    rank_zero = os.getpid()
-    capture: Any = session.config.pluginmanager.get_plugin("capturemanager")
-    if capture:
-        capture.stop_global_capturing()  # the two processes must not share its files
-    in_rank = fork()
-    if capture:
-        capture.start_global_capturing()
-        capture.suspend_global_capture()
-    if in_rank:
-        listener.socket.close()
-        _be_rank(session, launch, items, listener.address)
-    os.close(held)
-    os.setsid()  # when a rank dies the launcher kills the others' process groups, and that has to be reported
-    launcher.leave_launch()
-    if mpi := sys.modules.get("mpi4py.MPI"):
-        vars(mpi)["COMM_WORLD"] = mpi.COMM_SELF  # a test that runs once is alone
-    return LauncherRanks(session, launch.size, listener, rank_zero, watched)
-
-
-def _be_rank(
-    session: pytest.Session,
-    launch: launcher.Launch,
-    items: list[pytest.Item],
-    address: channels.Address | None,
-) -> NoReturn:
-    try:
-        world = start_mpi(launch.size)
-        agent = Agent(world.bcast(address), world.rank, world)
+        if not (launch.one_host and launch.family in (None, launcher.SRUN_WITHOUT_MPI)):
+            launcher.check_given(launch)
     except launcher.WrongLauncher as error:
-        if launch.rank == 0:
-            print(f"ERROR: {error}", file=sys.stderr)
-        exit_now(0 if launch.rank else pytest.ExitCode.USAGE_ERROR)
-    except BaseException:
-        traceback.print_exc()
-        exit_now(pytest.ExitCode.INTERNAL_ERROR)
-    _forbid_success_by_exit()
-    RankSession(session, items).serve_and_exit(agent)
+        return str(error)
+    except launcher.NoMpi as error:
+        return "" if launch.one_host else str(error)
+    return ""
 
 
-def _forbid_success_by_exit() -> None:
-    """Hydra may exit with 0 after a rank has called `os._exit(0)` in the middle of a test."""
+def be_rank(config: pytest.Config, launch: launcher.Launch) -> None:
+    session = RankSession(lambda: _connect(config, launch))
+    session.join(config)
+    config.pluginmanager.register(session)
+    config.pluginmanager.register(_Leaving())
+
+
+class _Leaving:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        """For each test anew, since UCX takes the signal when MPI starts."""
+        if not callable(signal.getsignal(LEAVE_FAILED)):
+            (libc := ctypes.CDLL(None)).signal(int(LEAVE_FAILED), libc._exit)
+
+
+def _connect(config: pytest.Config, launch: launcher.Launch) -> Agent:
+    address = channels.Address.agreed_by(launcher.job_identity()) if launch.one_host else None
+    try:
+        world = None if address else start_mpi(launch.size)
+    except launcher.WrongLauncher as error:
+        raise pytest.UsageError(str(error)) from None
+    has_ended: Callable[[], object] = lambda: world is not None  # noqa: E731
+    if launch.rank == 0:
+        listener = channels.Listener(launch.one_host, address)
+        with listener.socket:
+            address, reporter = listener.address, _start_reporter(config, launch, listener)
+        atexit.register(reporter.poll)  # so that it is not collected while it runs
+        has_ended = lambda: reporter.poll() is not None  # noqa: E731
+    address = world.bcast(address) if world else address
+    assert address
+    attempts: list[Agent | ConnectionError] = []
+
+    def is_settled() -> bool:
+        try:
+            attempts[:] = [Agent(address, launch.rank, launch.size)]
+        except ConnectionError as error:  # rank 0 may not be listening yet
+            attempts[:] = [error]
+        return isinstance(attempts[0], Agent) or bool(has_ended())
+
+    poll_until(is_settled, START_SECONDS)
+    if not isinstance(attempts[0], Agent):
+        raise pytest.UsageError(str(attempts[0]))
+    _set_exit_statuses()
+    return attempts[0]
+
+
+def _start_reporter(
+    config: pytest.Config, launch: launcher.Launch, listener: channels.Listener
+) -> subprocess.Popen[bytes]:
+    options = {}
+    for name, value in vars(config.option).items():
+        with contextlib.suppress(Exception):
+            options[name] = pickle.dumps(value)
+    header = only_the_projects(config, "pytest_report_header")(config=config, start_path=config.rootpath)
+    invocation = config.invocation_params
+    arguments, names = tuple(map(str, invocation.args)), private.setting_names(config)
+    handover = Handover(launch, listener, os.getpid(), arguments, mpi_plugins(config), options, names, header)
+    watched, held = os.pipe()  # it stays open, and its end tells the reporter of this rank's
+    with private.with_the_terminal(config):
+        reporter = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOTSTRAP, str(watched)],
+            cwd=invocation.dir,
+            env=launcher.environment_without_launcher(),
+            pass_fds=[watched, listener.socket.fileno()],
+            # When a rank dies the launcher kills the others' process groups, and that has to be reported.
+            start_new_session=True,
+        )
+    os.close(watched)
+    with open(held, "wb", closefd=False) as pipe:
+        pipe.write(pickle.dumps(sys.path) + pickle.dumps(handover))
+    return reporter
+
+
+def _set_exit_statuses() -> None:
     rank, leave = os.getpid(), os._exit
-    vars(os)["_exit"] = lambda status: leave(status or int(os.getpid() == rank))
+    # Hydra may exit with 0 after a rank has called `os._exit(0)` in the middle of a test.
+    vars(os)["_exit"] = lambda status: leave(
+        status or int(os.getpid() == rank and RankSession.current.serving)
+    )
+    atexit.register(_finalize_unclaimed)
 
 
-class LauncherRanks(WorkerSet):
-    """The launcher's ranks. As a plugin, it ends the reporter when they end, and them when it does."""
-
-    def __init__(
-        self, session: pytest.Session, size: int, listener: channels.Listener, rank_zero: int, its_pipe: int
-    ) -> None:
-        super().__init__(size)
-        self._session = session
-        self._listener = listener
-        self._rank_zero = rank_zero
-        self._interruptible = False
-        self._shares_mpi = "mpi4py.MPI" in sys.modules  # with rank 0, which will shut it down
-        # The launcher's signals do not reach the reporter, so Ctrl-C arrives as the end of rank 0.
-        signal.signal(_RANK_ZERO_GONE, self._interrupt)
-        channels.signal_on_input(its_pipe, os.getpid(), _RANK_ZERO_GONE)
-
-    def gather(self) -> None:
-        self._session.config.pluginmanager.register(self, "tensorbaton-given-ranks")
-        try:
-            with self.starting(self._listener, self.launcher_is_leaving):
-                pass
-        except CannotStart as error:
-            raise pytest.UsageError(f"under mpirun, {error}") from None
-
-    def launcher_is_leaving(self) -> bool:
-        return os.getppid() != self._rank_zero
-
-    def _interrupt(self, number: int, frame: FrameType | None) -> None:
-        self._stop("mpirun has ended the ranks")
-        if self._interruptible:
-            raise KeyboardInterrupt
-
-    def _stop(self, reason: str) -> None:
-        self.usable = False
-        self._session.shouldfail = self._session.shouldfail or reason
-        # Open MPI stops passing output on about a second from now, and saving timings takes longer.
-        private.timings(self._session.config).clear()
-
-    def run(self, job: Job, limits: Limits, size: int | None = None) -> JobResult:
-        self._interruptible = False
-        return super().run(job, limits, size)
-
-    def how_it_died(self, handle: Handle) -> str:
-        self._stop(f"rank {handle.rank} died, so mpirun is ending the run")
-        return "died"
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
-        self._interruptible = True
-        try:
-            return (yield)
-        finally:
-            self._interruptible = False
-
-    def end(self, status: int) -> NoReturn:
-        """Hands the exit status to the ranks, from which the launcher takes it."""
-        within = SHUTDOWN_SECONDS * self._session.config.option.tb_patience
-        try:
-            atexit._run_exitfuncs()
-            if not self._shares_mpi:
-                finalize_mpi()
-            sys.stdout.flush()
-            if self.usable and (trouble := self.finish(status, within)):
-                print(f"ERROR: {trouble}", file=sys.stderr)
-        finally:
-            if not self.handles and not self.launcher_is_leaving():  # it is still waiting for the others
-                os.kill(self._rank_zero, signal.SIGKILL)
-            self.kill()
-            exit_now(status)
+def _finalize_unclaimed() -> None:
+    """mpi4py does so if it has started MPI, and so does a program that has come to its own `Init`."""
+    if (mpi := running_mpi()) and not mpi.Is_initialized():
+        mpi.Finalize()

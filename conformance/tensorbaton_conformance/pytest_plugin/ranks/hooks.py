@@ -1,19 +1,38 @@
-"""The hooks that every pytest run gets. All else is imported once a rank test or a launcher is found."""
+"""The hooks that every pytest run gets. All else is imported once a rank test or a launcher is found.
 
-import io
+PYTEST_DONT_REWRITE
+"""
+
 import sys
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING
 
 import pytest
 
-from ...workers import unsupported_system
-from ...workers.launcher import Launch, given_launch
-from .. import private
-from .marker import REPORTER, SPAWNED_RANK, Wanted, ranks_marker, runs_on_ranks, without_xdist
+from ...workers import launcher, unsupported_system
+from .marker import (
+    RANK_SESSION,
+    REPORTER,
+    Wanted,
+    asks_for_checks,
+    ranks_marker,
+    runs_on_ranks,
+    without_xdist,
+)
 
 if TYPE_CHECKING:
     from ...workers.pool import RankPool
+
+_NO_RANKS = pytest.StashKey[str]()
+_ONLY_LISTING = (
+    "collectonly",
+    "showfixtures",
+    "show_fixtures_per_test",
+    "help",
+    "version",
+    "markers",
+    "cacheshow",
+)
 
 
 def pool_of(config: pytest.Config) -> "RankPool | None":
@@ -24,12 +43,15 @@ def pool_of(config: pytest.Config) -> "RankPool | None":
 def _activate(config: pytest.Config) -> None:
     if problem := unsupported_system():
         pytest.exit(problem)
-    if not config.pluginmanager.has_plugin(REPORTER):
-        from . import fixtures
+    from . import fixtures
+
+    manager = config.pluginmanager
+    if not manager.is_registered(fixtures):
+        manager.register(fixtures, "tensorbaton-rank-fixtures")
+    if not (manager.has_plugin(REPORTER) or manager.has_plugin(RANK_SESSION)):
         from .reporter import Reporter
 
-        config.pluginmanager.register(fixtures, "tensorbaton-rank-fixtures")
-        config.pluginmanager.register(Reporter(config), REPORTER)
+        manager.register(Reporter(config), REPORTER)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -47,66 +69,51 @@ def pytest_itemcollected(item: pytest.Item) -> None:
         _activate(item.config)
 
 
+def _new_launch() -> launcher.Launch | None:
+    launch = launcher.given_launch()
+    return launch if launch and not unsupported_system() and not launcher.place_is_taken() else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests() -> None:
+    if _new_launch():  # a conftest may make communicators
+        from ...mpi_rules.installing import install_on_import
+
+        install_on_import()
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
-    launch = given_launch()
-    if not launch or hasattr(config, "workerinput") or config.pluginmanager.has_plugin(SPAWNED_RANK):
+    option = config.option
+    if (option.tb_debug_rank or 0) < 0:
+        raise pytest.UsageError("--tb-debug-rank must be 0 or more")
+    if option.tb_ranks_timeout is not None and not option.tb_ranks_timeout > 0:
+        raise pytest.UsageError("--tb-ranks-timeout must be above 0 seconds")
+    launch = _new_launch()
+    if not launch or hasattr(config, "workerinput") or any(map(vars(option).get, _ONLY_LISTING)):
         return (yield)
-    under_launcher = _UnderLauncher(config, launch)
-    status: int = pytest.ExitCode.INTERNAL_ERROR
-    try:
-        status = yield
-    except pytest.UsageError as error:
-        if under_launcher.ranks:
-            print(f"ERROR: {error}", file=sys.stderr)
-        status = pytest.ExitCode.USAGE_ERROR
-        raise
-    finally:
-        if under_launcher.ranks:
-            under_launcher.ranks.end(status)
-    return status
+    from . import given
 
-
-class _UnderLauncher:
-    """Under mpirun, waits for collection to tell whether the run has rank tests. If not, nothing changes."""
-
-    def __init__(self, config: pytest.Config, launch: Launch) -> None:
-        self.ranks: Any = None
-        self._config = config
-        self._launch = launch
-        self._items: list[pytest.Item] = []
-        self._held_back = io.StringIO()
-        self._terminal: TextIO | None = None
-        config.pluginmanager.register(self, "tensorbaton-under-launcher")
-        if config.getoption("numprocesses", None) or config.getoption("tx", None):
-            from .probe import has_rank_tests
-
-            if has_rank_tests(config):  # xdist's workers are not ranks, and only they would collect
-                without_xdist(config)
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_sessionstart(self) -> Generator[None, None, None]:
-        if self._launch.rank:
-            self._terminal = private.swap_terminal(self._config, self._held_back)
+    if problem := given.why_not(launch):
+        config.stash[_NO_RANKS] = problem
+    else:
+        without_xdist(config)  # its workers cannot be ranks
+        given.be_rank(config, launch)
+    with launcher.taking_place():
         return (yield)
 
-    def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self._items.append(item)
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        if pool := pool_of(self._config):
-            from . import given
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """Where the launcher's processes cannot be joined, each goes on alone, unless something needs ranks."""
+    config = session.config
+    if (problem := config.stash.get(_NO_RANKS, "")) and (pool_of(config) or asks_for_checks(config)):
+        raise pytest.UsageError(problem)
 
-            self.ranks = pool.given = given.split(session, self._launch, self._items)
-            self.ranks.gather()
-        self.pytest_sessionfinish()
-        return (yield)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self) -> None:
-        """Shows what was held back."""
-        if self._terminal:
-            self._terminal.write(self._held_back.getvalue())
-            private.swap_terminal(self._config, self._terminal)
-            self._terminal = None
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
+    if asks_for_checks(config) and not getattr(pool_of(config), "given", None):
+        terminalreporter.line(
+            "There is no launcher, so only tests marked ranks were checked against MPI's rules."
+        )
+    if (problem := config.stash.get(_NO_RANKS, "")) and "mpi4py.MPI" in sys.modules:
+        terminalreporter.line(f"WARNING: {problem}", yellow=True)

@@ -8,11 +8,13 @@ import pytest
 from .. import private
 
 HELP = (
-    "ranks(*counts, timeout=None, transport=None): run the test on each of these numbers of ranks, "
+    "ranks(*counts, timeout=None, transport=None, check=True): run the test on each of these numbers of ranks, "
     "with the fixture group or comm."
 )
+ONCE = "tb_once"
+ONCE_HELP = f"{ONCE}: under a launcher, run in the process that reports, as tensorbaton's own checks do."
+FIXTURES = frozenset({"comm", "session_comm", "group", "tb_rank"})
 # The names of plugins, whose presence tells what this process is.
-SPAWNED_RANK = "tensorbaton-spawned-rank"
 REPORTER = "tensorbaton-ranks"
 RANK_SESSION = "tensorbaton-rank-session"
 
@@ -32,7 +34,7 @@ def ranks_marker(item: pytest.Item) -> pytest.Mark | None:
     if not any(line.split(":")[0].split("(")[0].strip() == "ranks" for line in declared):
         return marker
     homes = private.fixture_modules(item)
-    for name in homes.keys() & {"comm", "group", "tb_rank"}:
+    for name in homes.keys() & FIXTURES:
         if all(module.startswith("tensorbaton_") for module in homes[name]):
             return marker
     return None
@@ -41,6 +43,14 @@ def ranks_marker(item: pytest.Item) -> pytest.Mark | None:
 def runs_on_ranks(item: pytest.Item) -> bool:
     marker = ranks_marker(item)
     return marker is not None and not marker.kwargs.get("once")
+
+
+def runs_in_reporter(item: pytest.Item) -> bool:
+    return not runs_on_ranks(item) and bool(ranks_marker(item) or item.get_closest_marker(ONCE))
+
+
+def asks_for_checks(config: pytest.Config) -> bool:
+    return bool(config.option.tb_check_mpi or config.option.tb_unbuffered)
 
 
 def without_xdist(config: pytest.Config) -> None:
@@ -53,15 +63,20 @@ class Wanted:
     sizes: tuple[int, ...]
     timeout: float | None
     transports: tuple[str, ...]
+    check: bool
 
     @staticmethod
     def by(marker: pytest.Mark) -> "Wanted":
         """Raises `ValueError` for a marker that makes no sense."""
-        settings: dict[str, Any] = {"timeout": None, "transport": (), **marker.kwargs}
-        timeout, transport = settings.pop("timeout"), settings.pop("transport")
+        settings: dict[str, Any] = {"timeout": None, "transport": (), "check": True, **marker.kwargs}
+        timeout, transport, check = map(settings.pop, ("timeout", "transport", "check"))
         transports = tuple(transport) if isinstance(transport, list | tuple) else (transport,)
         if settings:
-            raise ValueError(f"@pytest.mark.ranks takes timeout= and transport=, not {next(iter(settings))}=")
+            raise ValueError(
+                f"@pytest.mark.ranks takes timeout=, transport= and check=, not {next(iter(settings))}="
+            )
+        if not isinstance(check, bool):
+            raise ValueError(f"@pytest.mark.ranks takes check=True or check=False, not {check!r}")
         if not marker.args or not all(type(size) is int and 0 < size <= _MOST_RANKS for size in marker.args):
             raise ValueError(f"@pytest.mark.ranks takes rank counts, as in ranks(2, 4), not {marker.args}")
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
@@ -70,19 +85,49 @@ class Wanted:
             raise ValueError(
                 f"@pytest.mark.ranks takes the transport 'shm', 'mpi' or both, not {transport!r}"
             )
-        return Wanted(tuple(dict.fromkeys(marker.args)), timeout, transports)
+        return Wanted(tuple(dict.fromkeys(marker.args)), timeout, transports, check)
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
         metafunc.fixturenames.append(SIZE_PARAMETER)
-        metafunc.parametrize(SIZE_PARAMETER, self.sizes, ids="{}ranks".format)
+        # Tests of one size then follow each other, and can share what was built on that communicator.
+        scope: Any = "module" if "session_comm" in metafunc.fixturenames else None
+        metafunc.parametrize(SIZE_PARAMETER, self.sizes, ids="{}ranks".format, scope=scope)
         if len(self.transports) > 1:
             metafunc.fixturenames.append(TRANSPORT_PARAMETER)
             metafunc.parametrize(TRANSPORT_PARAMETER, self.transports)
 
-    def of(self, item: pytest.Item) -> tuple[int, str | None]:
-        """The rank count and the transport, if one is named, of one of the test's items."""
+
+@dataclass(frozen=True)
+class Plan:
+    """How one test is to run on ranks."""
+
+    size: int | None = None
+    """`None` without the marker: on all the launcher's ranks."""
+    transport: str | None = None
+    timeout: float | None = None
+    check: bool | None = None
+    fixtures: frozenset[str] = frozenset()
+    problem: str = ""
+
+    @staticmethod
+    def of(item: pytest.Item) -> "Plan":
+        names = getattr(item, "fixturenames", ())
+        if not runs_on_ranks(item):
+            homes = private.fixture_modules(item)
+            ours = (
+                one for one in FIXTURES & homes.keys() if "".join(homes[one][-1:]).startswith("tensorbaton_")
+            )
+            # Ranks do not time an unmarked test's benchmark together, so the checker would hear only some.
+            return Plan(check=False if "benchmark" in names else None, fixtures=frozenset(ours))
+        try:
+            wanted = Wanted.by(next(item.iter_markers("ranks")))
+        except ValueError as error:
+            return Plan(problem=str(error))
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        if SIZE_PARAMETER not in parameters and len(self.sizes) > 1:
-            raise ValueError("@pytest.mark.ranks takes one rank count on a pytest.param or a unittest method")
-        size = parameters[SIZE_PARAMETER] if len(self.sizes) > 1 else self.sizes[0]
-        return size, parameters.get(TRANSPORT_PARAMETER, next(iter(self.transports), None))
+        if SIZE_PARAMETER not in parameters and len(wanted.sizes) > 1:
+            return Plan(
+                problem="@pytest.mark.ranks takes one rank count on a pytest.param or a unittest method"
+            )
+        size = parameters[SIZE_PARAMETER] if len(wanted.sizes) > 1 else wanted.sizes[0]
+        transport = parameters.get(TRANSPORT_PARAMETER, next(iter(wanted.transports), None))
+        return Plan(size, transport, wanted.timeout, wanted.check, FIXTURES.intersection(names))
