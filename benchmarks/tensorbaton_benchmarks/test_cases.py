@@ -17,6 +17,8 @@ from .benchmark_file import BenchmarkFile
 from .cases import CASES, selected_cases
 from .running import benchmark_runner, time_case
 
+pytestmark = pytest.mark.tb_once
+
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     try:

@@ -12,6 +12,7 @@ from .pytest_plugin.checks import run_as_test
 from .registry import Check
 
 __all__ = ["pytest_generate_tests"]
+pytestmark = pytest.mark.tb_once
 
 
 def test_check(check: Check, request: pytest.FixtureRequest) -> None:
