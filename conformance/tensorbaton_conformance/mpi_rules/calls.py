@@ -72,6 +72,8 @@ class Batch(NamedTuple):
     waits: list[Wait] | None
     """What the rank's threads have been in since the last batch. `None` if any thread can still act."""
     finished: bool
+    upcoming: Call | None = None
+    """A call that it is about to make, in case that ends the process."""
 
 
 def same_kinds(given: Data, taken: Data) -> bool:

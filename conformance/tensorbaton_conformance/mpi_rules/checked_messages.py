@@ -140,8 +140,9 @@ def replace(
 
 
 def start_send(method: Method, known: Known, comm: Any, buf: Any, dest: Any, tag: Any = 0) -> Any:
+    sending = _describe(SEND, method, known, recorder.site(), buf, dest, tag)
     request = method.run(comm, buf, dest, tag)
-    if sending := _describe(SEND, method, known, recorder.site(), buf, dest, tag):
+    if sending:
         begin(method, known, request, sending[0], sending[1], None)
     return request
 
@@ -149,8 +150,9 @@ def start_send(method: Method, known: Known, comm: Any, buf: Any, dest: Any, tag
 def start_receive(
     method: Method, known: Known, comm: Any, buf: Any = None, source: Any = _SOURCE, tag: Any = _TAG
 ) -> Any:
+    receiving = _describe(RECEIVE, method, known, recorder.site(), buf, source, tag)
     request = method.run(comm, buf, source, tag)
-    if receiving := _describe(RECEIVE, method, known, recorder.site(), buf, source, tag):
+    if receiving:
         begin(method, known, request, receiving[0], None, receiving[1])
     return request
 

@@ -7,6 +7,7 @@ from .calls import (
     BEGUN,
     COLLECTIVE,
     PROBE,
+    RECEIVE,
     RECEIVED,
     SEND,
     WAIT,
@@ -34,6 +35,7 @@ class _Rank:
         self.communicators: dict[str, Communicator] = {}
         self.operations: dict[int, Call] = {}
         self.waits: list[Wait] | None = None
+        self.upcoming: list[Call] = []
         self.still = 0
         self.finished = False
         self.ending = "has finished the test"
@@ -67,6 +69,10 @@ class Judge:
         found = [finding for event in batch.events if (finding := self._take(rank, state, event))]
         if len(state.operations) > 2 * _RECENT_OPERATIONS:
             state.operations = dict(list(state.operations.items())[-_RECENT_OPERATIONS:])
+        if any(event[0] == BEGUN for event in batch.events):
+            state.upcoming.clear()
+        if batch.upcoming and batch.upcoming.kind in (SEND, RECEIVE, COLLECTIVE):
+            state.upcoming.append(batch.upcoming)
         unchanged = batch.waits is not None and batch.waits == state.waits and not batch.events
         state.still = state.still + 1 if unchanged else 0
         state.waits, state.finished = batch.waits, batch.finished
@@ -75,6 +81,15 @@ class Judge:
         # A rank's own failure may have come of a mismatch, which is heard of a little later.
         first = next((one for one in found if not one.after_the_end), None)
         self.finding = first or self._skipped() or self._deadlock() or self.finding or next(iter(found), None)
+
+    def explain_death(self) -> None:
+        """Looks for a mismatch among the calls that were under way when a rank died."""
+        for rank, state in enumerate(self._ranks):
+            for number, call in enumerate(state.upcoming):
+                self._take(rank, state, (BEGUN, -2 - number, call, None, False))
+        found = [one.advance() for one in self._orders.values()]
+        found += [box.mismatch(*pair) for box in self._boxes.values() for pair in box.forecast().pairs]
+        self.finding = next(filter(None, found), self.finding)
 
     def _take(self, rank: int, state: _Rank, event: Event) -> Finding | None:
         kind, number = event[0], event[1]

@@ -4,7 +4,7 @@ import collections
 from dataclasses import dataclass
 
 from .calls import ANY, Call, Data, same_kinds
-from .findings import Finding
+from .findings import Finding, Row
 
 _SLOW_BYTES = 1 << 20  # a larger message, or a pickle, may take long to receive
 
@@ -37,6 +37,8 @@ class Forecast:
     unserved: set[int]
     """The numbers of the receives for which there is no message."""
     unwanted: list[Sent]
+    pairs: list[tuple[Sent, Posted]]
+    """Those that are beyond doubt."""
     unsure: bool
     """A wildcard had a choice, and after another choice a long wait might only be a slow message."""
 
@@ -81,27 +83,30 @@ class Mailbox:
                 if not self.sent[envelope]:
                     del self.sent[envelope]
                 del self.posted[number]
-                if finding := self._compare(sent, posted):
+                if finding := self.mismatch(sent, posted):
                     return finding
         return None
 
-    def _compare(self, sent: Sent, posted: Posted) -> Finding | None:
+    def mismatch(self, sent: Sent, posted: Posted) -> Finding | None:
         given, taken = sent.call.gives, posted.call.takes
         if not (isinstance(given, Data) and isinstance(taken, Data)):
             return None
         if posted.size is not None and given.size not in (None, posted.size):
             return None  # it was another message, which native code sent
+        rows: list[Row] = [(sent.rank, sent.call), (self.rank, posted.call)]
         if not same_kinds(given, taken):
-            fault = "a send and its receive differ in dtype"
-        elif posted.size is None:
-            fault = "a send and its receive differ in count: the message is larger than the room for it"
-        elif self._altered or None in (sent.digest, posted.digest) or sent.digest == posted.digest:
-            return None
-        else:
-            fault = "a buffer changed while it was in flight: it did not hold what was sent when its receive completed"
-            self._altered = Finding(fault, [(sent.rank, sent.call), (self.rank, posted.call)])
-            return None
-        return Finding(fault, [(sent.rank, sent.call), (self.rank, posted.call)])
+            return Finding("a send and its receive differ in dtype", rows)
+        truncated = posted.complete and posted.size is None
+        if truncated or (taken.size is not None and (given.size or 0) > taken.size):
+            return Finding(
+                "a send and its receive differ in count: the message is larger than the room for it", rows
+            )
+        if not self._altered and None not in (sent.digest, posted.digest) and sent.digest != posted.digest:
+            fault = (
+                "a buffer changed while it was in flight: after its receive, it did not hold what was sent"
+            )
+            self._altered = Finding(fault, rows)
+        return None
 
     def altered(self) -> Finding | None:
         """At the end. If anything is left unpaired, the pairs may be wrong."""
@@ -109,19 +114,20 @@ class Mailbox:
 
     def forecast(self) -> Forecast:
         left = {envelope: collections.deque(queue) for envelope, queue in self.sent.items()}
-        unserved, guessed = set(), False
+        unserved, pairs, guessed = set(), [], False
         for number, posted in self.posted.items():
             exact = [posted.envelope] if ANY not in posted.envelope else list(left)
             fitting = [one for one in exact if left.get(one) and covers(posted.envelope, one)]
             guessed = guessed or len(fitting) > 1
             if fitting:
-                min(
-                    (left[one] for one in fitting), key=lambda queue: (queue[0].rank, queue[0].number)
+                sent = min(
+                    (left[one] for one in fitting), key=lambda one: (one[0].rank, one[0].number)
                 ).popleft()
+                pairs += [] if guessed else [(sent, posted)]
             elif not posted.complete:
                 unserved.add(number)
         unsure = guessed and any(_is_slow(sent) for queue in self.sent.values() for sent in queue)
-        return Forecast(unserved, [sent for queue in left.values() for sent in queue], unsure)
+        return Forecast(unserved, [sent for queue in left.values() for sent in queue], pairs, unsure)
 
 
 def _is_slow(sent: Sent) -> bool:

@@ -23,7 +23,9 @@ from .communicators import Known
 
 BEAT_SECONDS = 0.1
 _MPI4PY = str(Path(MPI.__file__).parent) + "/"
+_MOST_CALLS_KEPT = 4096
 _FRAMES_SEARCHED = 16
+_MOST_FORETOLD = 64  # calls in each test
 _THOROUGH_CALLS = 2  # from each line in each test, which watch all of a large buffer
 _THOROUGH_BYTES = 64 << 20
 _COMPARED_IN_FULL = (
@@ -63,6 +65,7 @@ class Recorder:
         self.used: dict[str, Known] = {}
         self._spans: dict[int, list[tuple[int, bool, Pending]]] = {}
         self._calls: dict[tuple[Any, ...], Call] = {}
+        self._foretold: set[tuple[Any, ...]] = set()
         self._large: dict[Site, int] = {}
         self._new: list[Communicator] = []
         self._test_file = ""
@@ -74,6 +77,8 @@ class Recorder:
             known.announced = False
         self.used, self._large, self._test_file = {}, {}, test_file
         self.log.clear()
+        self._foretold.clear()
+        self._calls.clear()
         self._new.clear()
         for one in list(self.pending.values()):
             if not one.request or isinstance(
@@ -102,7 +107,8 @@ class Recorder:
     def take(self, events: int) -> tuple[list[Communicator], list[Event]]:
         taken = self._new[:], self.log[:events]
         del self._new[: len(taken[0])], self.log[:events]
-        self._calls = {}
+        if len(self._calls) > _MOST_CALLS_KEPT:
+            self._calls = {}
         return taken
 
     def site(self) -> Site:
@@ -124,7 +130,15 @@ class Recorder:
         if known is not None and not known.announced:
             known.announced, self.used[known.key] = True, known
             self._new.append(known.about)
-        return self._calls.get(fields) or self._calls.setdefault(fields, Call(*fields))
+        if call := self._calls.get(fields):
+            return call
+        call = self._calls[fields] = Call(*fields)
+        # MPI aborts on some mismatches, and the record would be lost. The first call of a kind is the likeliest.
+        kind = call.kind, call.site, call.gives, call.takes
+        if self._session and len(self._foretold) < _MOST_FORETOLD and kind not in self._foretold:
+            self._foretold.add(kind)
+            self._session.foretell(call)
+        return call
 
     def accuse(self, fault: str, *calls: Call) -> None:
         self.log.append((FAULT, fault, calls))
@@ -217,6 +231,14 @@ class _Sender:
             with self.busy:
                 if self._beating:
                     self._flush()
+
+    def foretell(self, call: Call) -> None:
+        if self.busy.acquire(blocking=False):  # a finalizer may call MPI in the middle of a flush
+            try:
+                events = 0 if self._recorder.waiting else len(self._recorder.log)
+                self._send(Batch(*self._recorder.take(events), None, bool(self._finished), call))
+            finally:
+                self.busy.release()
 
     def finish(self) -> bool:
         with self.busy:

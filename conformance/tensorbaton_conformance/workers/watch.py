@@ -125,6 +125,9 @@ class Watch:
             if tree and tree.pipe:
                 self._selector.register(tree.pipe, selectors.EVENT_READ, (self._drain, tree))
             hang = self._follow()
+            if self._attendant and result.having("died"):  # what the others said last may tell why
+                for handle in self._handles:
+                    self._listen_to_the_last(handle)
         result.asleep = self._idle.asleep
         if result.having("died"):
             for one in result.having("running"):
@@ -211,9 +214,12 @@ class Watch:
         if pipe and not tree.pipe:
             self._selector.unregister(pipe)
 
-    def _note_death(self, handle: Handle) -> None:
+    def _listen_to_the_last(self, handle: Handle) -> None:
         while handle.control in self._selector.get_map() and handle.control.poll():
             self._listen(handle)
+
+    def _note_death(self, handle: Handle) -> None:
+        self._listen_to_the_last(handle)
         if handle.lifeline not in self._selector.get_map():
             return
         self._selector.unregister(handle.lifeline)

@@ -167,6 +167,8 @@ def _add_trouble(
     seconds: float,
 ) -> None:
     """Puts a broken rule, a hang or a death in the phase that has failed already, or in the one that it cut short."""
+    if ran.having("died"):
+        attendant.judge.explain_death()
     finding, has_failed = attendant.judge.finding, any(map(went_wrong, reports))
     if finding and finding.after_the_end and not finding.stuck and (has_failed or skipped):
         finding = None  # it is only what a rank has left by leaving early
