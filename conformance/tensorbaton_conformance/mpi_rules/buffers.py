@@ -1,7 +1,6 @@
 """Reads mpi4py's ways to name a buffer, and samples a buffer's bytes."""
 
 import functools
-import math
 import zlib
 from collections.abc import Iterable
 from itertools import accumulate
@@ -18,6 +17,7 @@ _DIGESTED_WHOLE = 2 << 10
 _SAMPLES = 128
 _CPU = 1  # DLPack's number for it
 _NAMES = {"f": "float", "i": "int", "u": "uint", "c": "complex"}
+_CODES = {f"{name}{8 << n}": f"{kind}{1 << n}" for kind, name in _NAMES.items() for n in range(5)}
 
 
 class Element(NamedTuple):
@@ -100,26 +100,20 @@ def _open(array: Any, datatype: Any) -> tuple[memoryview | None, int, MPI.Dataty
     """An array's bytes, their number, and their type."""
     view: memoryview | None
     try:
-        view = memoryview(array)
-    except (TypeError, ValueError):
-        if hasattr(array, "__cuda_array_interface__"):
-            about = array.__cuda_array_interface__
-            code, view = about["typestr"], None
-            size = math.prod(about["shape"]) * int(code[2:])
-        elif hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _CPU:
-            import numpy as np
-
-            view = np.from_dlpack(array).data
-        else:  # such as NumPy's dates, which have no format, or None
-            view = _as_bytes(b"" if array is None else array)
-    if view is not None:
-        code, size = view.format, view.nbytes
+        view = memoryview(b"" if array is None else array)
+    except (TypeError, ValueError):  # a tensor, or NumPy's dates, which have no format
+        view = _as_bytes(array)
+        size, on_device = view.nbytes, hasattr(array, "__cuda_array_interface__")
+        if on_device or (hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] != _CPU):
+            view = None
+        if datatype is None:
+            datatype = array.__cuda_array_interface__["typestr"] if on_device else _CODES[str(array.dtype).split(".")[-1]]
+    else:
+        size, datatype = view.nbytes, view.format if datatype is None else datatype
         try:
             view = view.cast("B")
         except (TypeError, ValueError):  # Fortran's order, or a structure
             view = _as_bytes(view)
-    if datatype is None:
-        datatype = _named(code)
     return view, size, _named(datatype) if isinstance(datatype, str) else datatype
 
 

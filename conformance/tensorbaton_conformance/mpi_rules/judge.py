@@ -57,6 +57,9 @@ class Judge:
             {key: one for rank in self._ranks for key, one in rank.communicators.items()}
         )
 
+    def has_finished(self, rank: int) -> bool:
+        return self._ranks[rank].finished
+
     def explain_ending(self, rank: int, words: str) -> None:
         """For one that did not simply finish, such as "has failed"."""
         self._ranks[rank].ending = words

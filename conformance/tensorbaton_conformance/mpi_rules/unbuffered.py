@@ -50,8 +50,9 @@ def in_place_of(method: Method, originals: dict[str, Any]) -> Callable[..., Any]
         return exchange(comm, copy, dest, sendtag, buf, *rest, **keywords)
 
     def together(comm: Any, *arguments: Any, **keywords: Any) -> Any:
+        result = method.original(comm, *arguments, **keywords)
         originals["Barrier"](comm)
-        return method.original(comm, *arguments, **keywords)
+        return result
 
     if method.name in _SYNCHRONOUS:
         return originals[_SYNCHRONOUS[method.name]]  # type: ignore[no-any-return]

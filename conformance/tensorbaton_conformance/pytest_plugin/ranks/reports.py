@@ -173,15 +173,9 @@ def _add_trouble(
     if finding and finding.after_the_end and not finding.stuck and (has_failed or skipped):
         finding = None  # it is only what a rank has left by leaving early
     # Ranks that are done wait for the rest, so that their threads can still be heard.
-    done = dict(phases["teardown"]).keys()
-    if any(one.state != "stuck" or one.rank not in done for one in ran.troubled()):
-        ran = JobResult(
-            [
-                replace(one, state="done") if one.rank in done and one.state == "stuck" else one
-                for one in ran.ranks
-            ],
-            ran.failed,
-        )
+    waiting = {one.rank for one in ran.having("stuck") if attendant.judge.has_finished(one.rank)}
+    if len(waiting) < len(ran.troubled()):
+        ran = replace(ran, ranks=[replace(one, state="done") if one.rank in waiting else one for one in ran.ranks])
     troubled, broken = ran.troubled(), ran.having("raised", "died")
     if not (troubled or finding) or (not broken and any(map(_is_expected_failure, reports))):
         return  # the others were waiting for the rank that failed as expected
