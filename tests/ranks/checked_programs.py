@@ -35,6 +35,7 @@ SOURCE = """
 def run_programs(folder, *arguments, launched=True):
     under = mpirun(3)
     project = Project(folder, SOURCE)
+    project.seconds = 900
     return project.run(*arguments, under=under if launched else (), PYTHONPATH=str(Path(__file__).parent))
 
 

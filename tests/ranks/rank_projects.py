@@ -39,42 +39,44 @@ def mpirun(ranks):
 
 
 class Project:
+    seconds = 240
+    hypothesis = False
+
     def __init__(self, folder, source):
         self.folder = folder / "a project"
         self.folder.mkdir()
         (self.folder / "pytest.ini").write_text("[pytest]\n")
         (self.folder / "test_it.py").write_text(HEADER + textwrap.dedent(source))
 
-    def start(self, *arguments, under=(), **variables):
+    def write(self, name, source):
+        (self.folder / name).write_text(HEADER + textwrap.dedent(source))
+        return self
+
+    def start(self, *arguments, under=(), typed="", **variables):
         environment = {
             name: value
             for name, value in launcher.environment_without_launcher().items()
             if not name.startswith("PYTEST_")
         }
-        options = [
-            "-v",
-            "--color=no",
-            "--junitxml=junit.xml",
-            "--basetemp=temporary",
-            "-p",
-            "no:hypothesispytest",
-        ]
+        options = ["-v", "--color=no", "--junitxml=junit.xml", "--basetemp=temporary"]
+        options += [] if self.hypothesis else ["-p", "no:hypothesispytest"]
         self.process = subprocess.Popen(
             [*under, sys.executable, "-m", "pytest", *options, *arguments],
             cwd=self.folder,
             env={**environment, "PROJECT_UNDER_TEST": str(self.folder), "COLUMNS": "200", **variables},
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             # A run that was started in the background hands down an ignored SIGINT.
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
+        self._typed = typed
         return self
 
     def wait(self):
         try:
-            self.output = self.process.communicate(timeout=240)[0]
+            self.output = self.process.communicate(self._typed, timeout=self.seconds)[0]
             self.status = self.process.returncode
             until(lambda: not self.processes(), f"every process to end after:\n{self.output}")
         finally:

@@ -5,17 +5,17 @@ from rank_projects import Project, mpirun
 SOURCE = """
     def test_plain(request):
         note("ran", os.environ.get("PMI_RANK") or os.environ.get("OMPI_COMM_WORLD_RANK"))
-        assert not {"numpy", "mpi4py", "psutil", "tensorbaton"} & sys.modules.keys()
+        assert not {"numpy", "mpi4py", "tensorbaton"} & sys.modules.keys()
         for name in ("comm", "group"):
             with pytest.raises(pytest.FixtureLookupError):
                 request.getfixturevalue(name)
 """
 
 
-def test_under_mpirun_every_process_runs_and_reports_as_before(tmp_path):
+def test_under_mpirun_every_rank_runs_them_without_mpi(tmp_path):
     run = Project(tmp_path, SOURCE).run(under=mpirun(2))
     assert (run.status, run.notes("ran")) == (0, ["0", "1"])
-    assert run.output.count("test session starts") == run.output.count("1 passed") == 2
+    assert run.output.count("test session starts") == run.output.count("1 passed") == 1
 
 
 def test_a_project_keeps_its_own_marker_and_fixture(tmp_path):

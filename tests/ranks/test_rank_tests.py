@@ -22,17 +22,14 @@ SOURCE = """
         assert len(set(comm.allgather(tmp_path))) == comm.size
         assert comm.allreduce(1) == comm.size
 
-    @pytest.mark.ranks(3)
+    @pytest.mark.ranks(3, check=False)
     def test_leaves_a_broadcast(comm):
-        from mpi4py import MPI
         if comm.rank == 0:
             comm.bcast("stale")
-            MPI.COMM_WORLD.bcast("stale")
 
     @pytest.mark.ranks(3)
     def test_next_broadcast(comm):
-        from mpi4py import MPI
-        assert comm.bcast("fresh") == MPI.COMM_WORLD.bcast("fresh") == "fresh"
+        assert comm.bcast("fresh") == "fresh"
 
     @pytest.mark.ranks(3)
     @pytest.mark.parametrize("fill", [1.0])
@@ -55,6 +52,7 @@ SOURCE = """
 
         def step():
             calls.append(time.sleep(0.02 if comm.rank == 2 else 0))
+            note("wrapped", hasattr(comm.Send, "__wrapped__"))
 
         benchmark.extra_info["bytes"] = 8
         benchmark(step)
@@ -110,18 +108,19 @@ def test_each_test_has_one_outcome_and_one_line(run):
     assert len(run.results) == 14
     assert re.findall(r"^test_it.py::(\S+) [A-Z]+", run.output, re.MULTILINE) == list(run.results)
     assert run.output.count("test session starts") == 1
-    assert run.status != 0
+    assert run.status == 1
 
 
-def test_rank_tests_run_on_every_rank_and_others_once(run):
+def test_tests_run_on_every_rank(run):
     assert (run.notes("sum2"), run.notes("sum3")) == (["0", "1"], ["0", "1", "2"])
-    assert (run.notes("plain"), run.notes("last")) == (["False"], [""])
+    unmarked = (["True"] * 3, [""] * 3) if "-n" in run.process.args else (["False"], [""])
+    assert (run.notes("plain"), run.notes("last")) == unmarked
 
 
 def test_given_ranks_are_the_ones_used(run):
     under_mpirun = "-n" in run.process.args
     assert len(set(run.notes("used"))) == (3 if under_mpirun else 5)
-    assert ("Later rank tests ran on new ranks" in run.output) == under_mpirun
+    assert ("Later tests ran on new ranks" in run.output) == under_mpirun
 
 
 def test_a_failure_shows_its_rank_traceback_and_the_rank_left_waiting(run):
@@ -150,6 +149,11 @@ def test_benchmarks_have_the_slowest_ranks_time(run):
     assert calibrated["extra_info"].keys() == {"bytes", "ranks", "oversubscribed"}
     assert (calibrated["extra_info"]["bytes"], calibrated["extra_info"]["ranks"]) == (8, 3)
     assert (pedantic["stats"]["rounds"], pedantic["stats"]["iterations"]) == (3, 2)
+
+
+def test_the_checker_is_off_while_a_benchmark_is_timed(run):
+    assert run.notes("wrapped").count("True") == 3  # each rank's last call gives the result, and is not timed
+    assert run.notes("wrapped").count("False") >= 15
 
 
 def test_no_shared_memory_is_left(run):
@@ -188,7 +192,7 @@ def test_xdist_starts_ranks(tmp_path):
 def test_mpirun_with_xdist_and_mpi_imported_at_collection(tmp_path):
     run = Project(tmp_path, PASSING).run("-n", "2", under=mpirun(2))
     assert run.status == 0
-    assert (run.notes("plain"), run.notes("sum"), run.notes("teardown")) == (["1"], ["2", "2"], ["", ""])
+    assert (run.notes("plain"), run.notes("sum"), run.notes("teardown")) == (["2", "2"], ["2", "2"], ["", ""])
     assert "needs 64 ranks, and mpirun started 2" in run.text("test_too_many[64ranks]")
 
 

@@ -7,14 +7,16 @@ from itertools import accumulate
 from operator import index
 from typing import Any, NamedTuple
 
+import numpy as np
 from mpi4py import MPI
 
-from .calls import KINDS_COMPARED, PICKLE, Data
+from .calls import KINDS_COMPARED, PICKLE, Data, Share
 
 PICKLED = Data((PICKLE,), None, "a pickled object")
 COPIED_WHOLE = 32 << 10  # bytes: copying and comparing so many takes a few microseconds
 _DIGESTED_WHOLE = 2 << 10
-_SAMPLES = 128
+_SAMPLES = 64
+_MOST_LAYOUTS_KEPT = 4096
 _CPU = 1  # DLPack's number for it
 _NAMES = {"f": "float", "i": "int", "u": "uint", "c": "complex"}
 _CODES = {f"{name}{8 << n}": f"{kind}{1 << n}" for kind, name in _NAMES.items() for n in range(5)}
@@ -30,16 +32,35 @@ class Element(NamedTuple):
     label: str
 
 
-class Buffer(NamedTuple):
-    data: Data
-    """For a collective, what goes to or comes from one peer."""
-    memory: memoryview | None
-    """The bytes that the call may touch, with any gaps of its datatype. `None` on a device."""
-    elements: int
+class Layout(NamedTuple):
+    data: Share
+    """For a collective, what goes to or comes from each peer."""
     datatype: MPI.Datatype
+    elements: int
+    size: int
     dense: bool
+    place: slice | None
+    """The bytes that the call may touch, with any gaps of its datatype. `None` on a device, or if scattered."""
 
 
+class Buffer:
+    __slots__ = ("_array", "_memory", "layout")
+
+    def __init__(self, layout: Layout, array: Any) -> None:
+        self.layout, self._array = layout, array
+        self._memory: Any = None
+
+    def memory(self) -> Any:
+        """Its `place`, as an `MPI.buffer`. It is empty where that cannot be read."""
+        if self._memory is None:
+            try:
+                self._memory = MPI.buffer(self._array)[self.layout.place or slice(0)]
+            except (TypeError, ValueError, BufferError):
+                self._memory = MPI.buffer()
+        return self._memory
+
+
+_layouts: dict[Any, Layout] = {}
 _elements: dict[tuple[int, int], Element] = {}
 
 
@@ -47,6 +68,7 @@ def forget_datatype(datatype: MPI.Datatype) -> None:
     """MPI will give its handle to another."""
     if datatype:
         _elements.pop((datatype.handle, datatype.size), None)
+        _layouts.clear()
 
 
 def _element(datatype: MPI.Datatype) -> Element:
@@ -86,35 +108,22 @@ def _named(code: str) -> MPI.Datatype:
     return MPI.Datatype.fromcode(code.lstrip("@=<|"))
 
 
-@functools.lru_cache(4096)
 def _data(element: Element, count: int) -> Data:
     return Data(element.kinds, count * element.size, f"{count} x {element.label}")
 
 
-def _as_bytes(array: Any) -> memoryview:
-    raw: Any = MPI.buffer(array)
-    return memoryview(raw)
-
-
-def _open(array: Any, datatype: Any) -> tuple[memoryview | None, int, MPI.Datatype]:
-    """An array's bytes, their number, and their type."""
-    view: memoryview | None
+def _open(array: Any, datatype: Any) -> tuple[int, bool, MPI.Datatype]:
+    """An array's size in bytes, whether the host can read them, and their type."""
+    readable = True
     try:
         view = memoryview(b"" if array is None else array)
-    except (TypeError, ValueError):  # a tensor, or NumPy's dates, which have no format
-        view = _as_bytes(array)
-        size, on_device = view.nbytes, hasattr(array, "__cuda_array_interface__")
-        if on_device or (hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] != _CPU):
-            view = None
-        if datatype is None:
-            datatype = array.__cuda_array_interface__["typestr"] if on_device else _CODES[str(array.dtype).split(".")[-1]]
-    else:
         size, datatype = view.nbytes, view.format if datatype is None else datatype
-        try:
-            view = view.cast("B")
-        except (TypeError, ValueError):  # Fortran's order, or a structure
-            view = _as_bytes(view)
-    return view, size, _named(datatype) if isinstance(datatype, str) else datatype
+    except (TypeError, ValueError):  # a tensor, or NumPy's dates, which have no format
+        size, cuda = len(MPI.buffer(array)), getattr(array, "__cuda_array_interface__", None)
+        readable = not cuda and (not hasattr(array, "__dlpack__") or array.__dlpack_device__()[0] == _CPU)
+        if datatype is None:
+            datatype = cuda["typestr"] if cuda else _CODES[str(array.dtype).split(".")[-1]]
+    return size, readable, _named(datatype) if isinstance(datatype, str) else datatype
 
 
 def _parts(given: Any, pairs: Any) -> tuple[Any, Any, Any, Any]:
@@ -131,83 +140,106 @@ def _parts(given: Any, pairs: Any) -> tuple[Any, Any, Any, Any]:
     )
 
 
-def read(given: Any, blocks: int = 1) -> Buffer | None:
-    """`None` for what cannot be read. If it is wrong, mpi4py says so better."""
+def read(given: Any, blocks: int = 1, varying: bool = False) -> Buffer | None:
+    """`None` for what cannot be read: if it is wrong, mpi4py says so better. `varying` is for calls like `Gatherv`."""
     try:
-        array, count, displacement, datatype = _parts(given, (list, tuple))
-        memory, size, datatype = _open(array, datatype)
-        element = _element(datatype)
-        start = index(displacement) * element.extent if displacement else 0
-        count = (size - start) // element.extent // blocks if count is None else index(count)
-        end = start + count * blocks * element.extent
-        if memory is not None and (start or end != size):
-            memory = memory[start:end] if 0 <= start <= end <= size else None
-        return Buffer(_data(element, count), memory, count, datatype, element.dense)
+        listed = type(given) in (list, tuple)
+        array = given[0] if listed else given
+        if type(array) is not np.ndarray:
+            return Buffer((_varying_layout if varying else _layout)(given, blocks), array)
+        key = array.dtype, array.nbytes, blocks, varying, listed and tuple(map(_frozen, given[1:]))
+        if (layout := _layouts.get(key)) is None:
+            if len(_layouts) > _MOST_LAYOUTS_KEPT:
+                _layouts.clear()
+            layout = _layouts[key] = (_varying_layout if varying else _layout)(given, blocks)
+        return Buffer(layout, array)
     except Exception:
         return None
 
 
-def read_varying(given: Any, blocks: int) -> tuple[tuple[Data, ...] | None, Buffer | None]:
-    """For calls like `Gatherv` and `Alltoallw`: each peer's data, and the buffer if they lie end to end in it."""
-    try:
-        if isinstance(given, list | tuple) and _are_datatypes(given[-1]):
-            counts = [1] * blocks if len(given) == 2 else given[1][0] if len(given) == 3 else given[1]
-            pairs = zip(given[-1], counts, strict=True)
-            return tuple([_data(_element(datatype), index(count)) for datatype, count in pairs]), None
-        array, counts, displacements, datatype = _parts(given, tuple)
-        _, size, datatype = _open(array, datatype)
-        element = _element(datatype)
-        if counts is None:
-            each, more = divmod(size // element.extent, blocks)
-            counts = [each + (peer < more) for peer in range(blocks)]
-        counts = list(map(index, counts if isinstance(counts, Iterable) else [counts] * blocks))
-        packed = displacements is None or (
-            isinstance(displacements, Iterable) and list(displacements) == [0, *accumulate(counts[:-1])]
-        )
-        shares = tuple([_data(element, count) for count in counts])
-        whole = read([array, sum(counts), datatype]) if packed else None
-        return (shares, whole) if len(shares) == blocks else (None, None)
-    except Exception:
-        return None, None
+def _frozen(part: Any) -> Any:
+    kind = type(part)
+    if kind is int or kind is str or part is None:
+        return part
+    if kind is list and (not part or type(part[0]) is int):
+        return kind, *part
+    if isinstance(part, MPI.Datatype):
+        return kind, part.handle, part.size, part.extent
+    if kind is np.ndarray:
+        return part.dtype, part.tobytes()
+    return (kind, *map(_frozen, part)) if isinstance(part, Iterable) else index(part)
+
+
+def _layout(given: Any, blocks: int) -> Layout:
+    array, count, displacement, datatype = _parts(given, (list, tuple))
+    size, readable, datatype = _open(array, datatype)
+    element = _element(datatype)
+    start = index(displacement) * element.extent if displacement else 0
+    count = (size - start) // element.extent // blocks if count is None else index(count)
+    end = start + count * blocks * element.extent
+    place = slice(start, end) if readable and 0 <= start < end <= size else None
+    elements = count * blocks
+    return Layout(_data(element, count), datatype, elements, elements * element.size, element.dense, place)
+
+
+def _varying_layout(given: Any, blocks: int) -> Layout:
+    if isinstance(given, list | tuple) and _are_datatypes(given[-1]):
+        counts = [1] * blocks if len(given) == 2 else given[1][0] if len(given) == 3 else given[1]
+        pairs = zip(given[-1], counts, range(blocks), strict=True)
+        shares = tuple([_data(_element(datatype), index(count)) for datatype, count, _ in pairs])
+        return Layout(shares, MPI.BYTE, 0, 0, False, None)
+    array, counts, displacements, datatype = _parts(given, tuple)
+    size, _, datatype = _open(array, datatype)
+    element = _element(datatype)
+    if counts is None:
+        each, more = divmod(size // element.extent, blocks)
+        counts = [each + (peer < more) for peer in range(blocks)]
+    counts = list(map(index, counts if isinstance(counts, Iterable) else [counts] * blocks))
+    shares = tuple([_data(element, count) for count, _ in zip(counts, range(blocks), strict=True)])
+    end_to_end = displacements is None or (
+        isinstance(displacements, Iterable) and list(displacements) == [0, *accumulate(counts[:-1])]
+    )
+    whole = _layout([array, sum(counts), datatype], 1)
+    return whole._replace(data=shares, place=whole.place if end_to_end else None)
 
 
 def _are_datatypes(given: Any) -> bool:
     return isinstance(given, list | tuple) and bool(given) and isinstance(given[0], MPI.Datatype)
 
 
-def sample(memory: memoryview, most: int) -> bytes:
+def sample(memory: Any, most: int) -> bytes:
     """All of it, or if that is more than `most` bytes, both ends and some between."""
-    if len(memory) <= most:
-        return memory.tobytes()
-    step = len(memory) // _SAMPLES | 1  # odd, so that it meets each byte of an element
-    return b"".join((memory[:_SAMPLES], memory[::step].tobytes(), memory[-_SAMPLES:]))
+    if (size := len(memory)) <= most:
+        return memory.tobytes()  # type: ignore[no-any-return]
+    view, step = memoryview(memory), size // _SAMPLES | 1  # odd, so that it meets each byte of an element
+    return b"".join((view[:_SAMPLES], view[::step].tobytes(), view[-_SAMPLES:]))
 
 
 def digest(buffer: Buffer | None, size: int | None = None) -> int | None:
     """Of the first `size` bytes. Sender and receiver get the same."""
-    if buffer is None or buffer.memory is None or not buffer.dense:
+    if buffer is None or not (buffer.layout.dense and (memory := buffer.memory())):
         return None
-    return zlib.crc32(sample(buffer.memory[:size], _DIGESTED_WHOLE))
+    return zlib.crc32(sample(memory if size is None else memory[:size], _DIGESTED_WHOLE))
 
 
 class InFlight:
     """A buffer that MPI owns until a request completes."""
 
+    __slots__ = ("_at_first", "_meanwhile", "_memory", "_most", "gapped", "receives")
+
     def __init__(self, buffer: Buffer, receives: bool, most: int) -> None:
-        assert buffer.memory is not None
         self.receives = receives
-        self._memory, self._most = buffer.memory, most
-        # The gaps of a datatype are the program's. It may free the datatype, so this is a copy.
-        self._gapped = None if buffer.dense else buffer.datatype.Dup()
+        self._memory, self._most = buffer.memory(), most
+        self.gapped = None if buffer.layout.dense else buffer.layout.datatype.Dup()
+        """A datatype whose gaps stay the program's. The program may free its own."""
         self._at_first = self._now()
         self._meanwhile: bytes | None = None
 
     def _now(self) -> bytes:
-        if self._gapped is None:
+        if self.gapped is None:
             return sample(self._memory, self._most)
-        count = len(self._memory) // self._gapped.extent
-        packed = bytearray(self._gapped.Pack_size(count, MPI.COMM_SELF))
-        self._gapped.Pack(self._memory, packed, 0, MPI.COMM_SELF)
+        packed = bytearray(self.gapped.Pack_size(len(self._memory) // self.gapped.extent, MPI.COMM_SELF))
+        self.gapped.Pack(self._memory, packed, 0, MPI.COMM_SELF)
         return bytes(packed)
 
     def look(self) -> None:
@@ -222,13 +254,7 @@ class InFlight:
         if self._meanwhile is None or self._meanwhile == (now := self._now()):
             return False
         # MPI writes only what arrives, so a byte that was neither that nor the old one is the program's.
-        import numpy as np
-
         first, meanwhile, last = (
             np.frombuffer(one, np.uint8) for one in (self._at_first, self._meanwhile, now)
         )
         return bool(((meanwhile != first) & (meanwhile != last)).any())
-
-    def close(self) -> None:
-        if self._gapped is not None:
-            self._gapped.free()

@@ -58,10 +58,8 @@ def _operation(op: Any, pickles: bool) -> str | None:
 def _side(given: Any, blocks: int = 1, varying: bool = False) -> _Side:
     if given is None or given is MPI.IN_PLACE:
         return _NOTHING
-    if varying:
-        return buffers.read_varying(given, blocks)
-    buffer = buffers.read(given, blocks or 1)
-    return buffer and buffer.data, buffer
+    buffer = buffers.read(given, blocks or 1, varying)
+    return buffer.layout.data if buffer else None, buffer
 
 
 def _sides(base: str, known: Known, comm: Any, get: Any, is_root: bool) -> tuple[_Side, _Side]:
@@ -96,7 +94,7 @@ def _sides(base: str, known: Known, comm: Any, get: Any, is_root: bool) -> tuple
     if base == "reduce_scatter" and (whole := buffers.read(recvbuf if in_place else sendbuf)):
         # Without counts, mpi4py gathers them, and only the types can differ.
         counts = 1 if get("recvcounts") is None else get("recvcounts")
-        shares = buffers.read_varying([None, counts, None, whole.datatype], size)[0]
+        shares: Any = _side([None, counts, None, whole.layout.datatype], size, True)[0]
         return (shares, None if in_place else whole), (shares and shares[known.rank], None)
     return _NOTHING, _NOTHING
 

@@ -31,7 +31,7 @@ def _describe(kind: int, method: Method, known: Known, site: Site, buf: Any, pee
     elif not 0 <= peer < known.size:
         return None
     buffer = None if method.pickles or kind == PROBE else buffers.read(buf)
-    data = PICKLED if method.pickles and kind != PROBE else buffer and buffer.data
+    data = PICKLED if method.pickles and kind != PROBE else buffer and buffer.layout.data
     gives, takes = (data, None) if kind == SEND else (None, data)
     return recorder.call(known, kind, method.name, known.key, site, peer, tag, gives, takes), buffer
 
@@ -45,7 +45,7 @@ def _block(
         if half:
             call, buffer = half
             sends = half is sending
-            recorder.check_buffers(call, *((buffer, None) if sends else (None, buffer)))
+            recorder.check_buffers(call, buffer if sends else None, None if sends else buffer)
             numbers.append(number := next(recorder.numbers))
             digest = buffers.digest(buffer) if sends else None
             log.append((BEGUN, number, call, digest, recorder.keeper is not None))
@@ -164,7 +164,7 @@ def begin(
         recorder.begin(call, request, gives, takes, buffers.digest(gives) if call.kind == SEND else None)
         return
     # The program may free a datatype before it starts the request.
-    gives, takes = (one if one and one.dense else None for one in (gives, takes))
+    gives, takes = (one if one and one.layout.dense else None for one in (gives, takes))
     persistent[request.handle] = known, call, gives, takes
 
 
@@ -216,7 +216,7 @@ def receive_matched(method: Method, message: Any, *arguments: Any, **keywords: A
         return method.run(message, *arguments, **keywords)
     keywords.update(zip(names, arguments, strict=False))
     buffer = None if method.pickles else buffers.read(keywords.get("buf"))
-    data = PICKLED if method.pickles else buffer and buffer.data
+    data = PICKLED if method.pickles else buffer.layout.data if buffer else None
     call = pending.call._replace(name=method.name, site=recorder.site(), takes=data)
     if method.blocks and keywords.get("status") is None:
         keywords["status"] = MPI.Status()

@@ -52,7 +52,7 @@ _ON_REQUESTS: dict[str, _Function] = {
 }
 _PICKLE_KEYWORDS = {"obj": "buf", "sendobj": "sendbuf"}
 
-_replaced: list[tuple[type, str, Any, Any]] = []
+_replaced: dict[type, tuple[dict[str, Any], dict[str, Any]]] = {}
 _methods: list[Method] = []
 _originals = {**vars(MPI.Comm), "Wait": MPI.Request.Wait}
 
@@ -119,21 +119,28 @@ def _before(note: _Function, method: Method) -> _Function:
     return wrapper
 
 
-def _put(owner: type, name: str, value: Any) -> None:
+def _put(owner: type, entries: dict[str, Any]) -> None:
     """`setattr` refuses an extension's class. Its dictionary is behind the read-only view."""
-    gc.get_referents(vars(owner))[0][name] = value
+    gc.get_referents(vars(owner))[0].update(entries)
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+
+
+def switch(wrapped: bool) -> None:
+    """Puts in the wrappers, or mpi4py's own methods."""
+    for owner, versions in _replaced.items():
+        _put(owner, versions[wrapped])
 
 
 def _replace(owner: type, name: str, wrap: Callable[[Method], _Function], for_good: bool = False) -> None:
     entry = vars(owner)[name]
     method = Method(name, entry.__func__ if isinstance(entry, classmethod) else entry)
     wrapper: Any = functools.wraps(method.original)(wrap(method))
-    _put(owner, name, wrapper := classmethod(wrapper) if isinstance(entry, classmethod) else wrapper)
+    _put(owner, {name: classmethod(wrapper) if isinstance(entry, classmethod) else wrapper})
     if issubclass(owner, MPI.Comm):
         _methods.append(method)
     if not for_good:
-        _replaced.append((owner, name, entry, wrapper))
+        originals, wrappers = _replaced.setdefault(owner, ({}, {}))
+        originals[name], wrappers[name] = entry, vars(owner)[name]
 
 
 @functools.cache
@@ -173,13 +180,11 @@ def suspended() -> Iterator[None]:
     recorder.hold(True)
     recorder.checking = False
     set_unbuffered(False)
-    for owner, name, original, _ in _replaced:
-        _put(owner, name, original)
+    switch(False)
     try:
         yield
     finally:
-        for owner, name, _, wrapper in _replaced:
-            _put(owner, name, wrapper)
+        switch(True)
         set_unbuffered(was_unbuffered)
         recorder.checking = was_checking
         recorder.hold(False)

@@ -184,7 +184,7 @@ class Judge:
         for box in self._boxes.values():  # a wrong tag or peer shows in these
             if box.rank in stuck or box.rank in gone:
                 listed = {call for _, call in rows}
-                for sent in [one for one in box.forecast().unwanted if one.call not in listed][:1]:
+                for sent in [one for one in box.forecast().unwanted.values() if one.call not in listed][:1]:
                     rows += [(sent.rank, "sent this, which no receive matches:"), (sent.rank, sent.call)]
         fault = f"deadlock: {named(stuck)} wait{'s' * (len(stuck) == 1)} for "
         if gone:
@@ -216,10 +216,12 @@ class Judge:
         """The ranks of which one has yet to act, if any."""
         peer = self._peer(rank, call.comm, call.peer)
         if call.kind == SEND:
-            unwanted = any((sent.rank, sent.number) == (rank, number) for sent in forecast.unwanted)
+            unwanted = (rank, number) in forecast.unwanted
             return [peer] if unwanted and "bsend" not in call.name.lower() else []
         if call.kind == PROBE:
-            served = any(covers((peer, call.tag), (sent.rank, sent.call.tag)) for sent in forecast.unwanted)
+            served = any(
+                covers((peer, call.tag), (sent.rank, sent.call.tag)) for sent in forecast.unwanted.values()
+            )
         else:
             served = number not in forecast.unserved
         return (
@@ -238,7 +240,7 @@ class Judge:
         """Once all have finished: the communicator, source and tag of messages that this rank seems to have left."""
         boxes = [box for box in self._boxes.values() if box.rank == rank]
         self.finding = self.finding or next(filter(None, map(Mailbox.altered, boxes)), None)
-        unwanted = (sent for box in boxes for sent in box.forecast().unwanted)
+        unwanted = (sent for box in boxes for sent in box.forecast().unwanted.values())
         left = (
             one for one in unwanted if not one.may_outlive and (one.rank, one.number) not in self._excused
         )

@@ -36,7 +36,8 @@ class Posted:
 class Forecast:
     unserved: set[int]
     """The numbers of the receives for which there is no message."""
-    unwanted: list[Sent]
+    unwanted: dict[tuple[int, int], Sent]
+    """By sender and number, the messages for which there is no receive."""
     pairs: list[tuple[Sent, Posted]]
     """Those that are beyond doubt."""
     unsure: bool
@@ -127,7 +128,12 @@ class Mailbox:
             elif not posted.complete:
                 unserved.add(number)
         unsure = guessed and any(_is_slow(sent) for queue in self.sent.values() for sent in queue)
-        return Forecast(unserved, [sent for queue in left.values() for sent in queue], pairs, unsure)
+        return Forecast(
+            unserved,
+            {(sent.rank, sent.number): sent for queue in left.values() for sent in queue},
+            pairs,
+            unsure,
+        )
 
 
 def _is_slow(sent: Sent) -> bool:

@@ -3,7 +3,6 @@
 A call only appends to a list. Sending each one would cost more than the call itself.
 """
 
-import contextlib
 import itertools
 import re
 import sys
@@ -16,7 +15,6 @@ from typing import Any
 
 from mpi4py import MPI
 
-from . import communicators
 from .buffers import COPIED_WHOLE, Buffer, InFlight
 from .calls import BEGUN, FAULT, RECEIVE, Batch, Call, Communicator, Event, Site, Wait
 from .communicators import Known
@@ -36,6 +34,8 @@ _COMPARED_IN_FULL = (
 class Pending:
     """An operation whose request has not been completed."""
 
+    __slots__ = ("buffer", "call", "cancelled", "keeper", "number", "request", "starts", "watched")
+
     def __init__(self, number: int, call: Call, request: Any, keeper: object) -> None:
         self.number = number
         self.call = call
@@ -44,7 +44,7 @@ class Pending:
         """What was being set up when it began, and may complete it after the test."""
         self.buffer: Buffer | None = None
         self.watched: InFlight | None = None
-        self.spans: list[int] = []
+        self.starts: list[int] = []
         self.cancelled = False
 
 
@@ -63,7 +63,8 @@ class Recorder:
         """By the id of the request. Its handle will not do, since completed sends may share one."""
         self.unchecked_requests: list[MPI.Request] = []
         self.used: dict[str, Known] = {}
-        self._spans: dict[int, list[tuple[int, bool, Pending]]] = {}
+        self._spans: dict[int, dict[Pending, tuple[int, bool]]] = {}
+        """By the address at which a buffer in flight starts: its end, and whether MPI writes it."""
         self._calls: dict[tuple[Any, ...], Call] = {}
         self._foretold: set[tuple[Any, ...]] = set()
         self._large: dict[Site, int] = {}
@@ -155,54 +156,45 @@ class Recorder:
 
     def occupy(self, pending: Pending, gives: Buffer | None, takes: Buffer | None) -> None:
         call, pending.buffer = pending.call, takes
-        spans = [
-            (self.span(call, buffer, writes), writes) for buffer, writes in ((gives, False), (takes, True))
-        ]
-        for span, writes in spans:
-            if span:
-                self._spans.setdefault(span[0], []).append((span[1], writes, pending))
-                pending.spans.append(span[0])
+        self.check_buffers(call, gives, takes)
+        for buffer in gives, takes:
+            if buffer and buffer.layout.dense and (memory := buffer.memory()):
+                pending.starts.append(start := memory.address)
+                self._spans.setdefault(start, {})[pending] = start + len(memory), buffer is takes
         # A collective may keep partial results in its receive buffer, so there nothing can be told.
         watched = takes if call.kind == RECEIVE else gives
-        if watched and watched.memory:
-            most, size = COPIED_WHOLE, watched.data.size or 0
-            if size > most:
+        if watched and watched.memory():
+            most, layout = COPIED_WHOLE, watched.layout
+            if layout.size > most:
                 seen = self._large[call.site] = self._large.get(call.site, 0) + 1
                 most = _THOROUGH_BYTES if seen <= _THOROUGH_CALLS else most
-            if watched.dense or size <= most:
-                with contextlib.suppress(MPI.Exception):
-                    pending.watched = InFlight(watched, call.kind == RECEIVE, most)
-
-    def span(self, call: Call, buffer: Buffer | None, writes: bool) -> tuple[int, int] | None:
-        """The buffer's addresses, which are held against those in flight."""
-        if buffer is None or not (buffer.dense and buffer.memory):
-            return None
-        start = MPI.buffer(buffer.memory).address
-        end, spans = start + len(buffer.memory), self._spans
-        for other in list(spans) if len(spans) <= _COMPARED_IN_FULL else [start]:
-            # Only sends can share a start without a fault, so the first of them stands for all.
-            for other_end, other_writes, pending in spans.get(other, ())[:1] if other < end else ():
-                if start < other_end and (writes or other_writes) and pending.request:
-                    self.accuse(
-                        "two calls use one buffer at once, and one of them writes it", pending.call, call
-                    )
-        return start, end
+            if layout.dense or layout.size <= most:
+                pending.watched = InFlight(watched, watched is takes, most)
 
     def check_buffers(self, call: Call, gives: Buffer | None, takes: Buffer | None) -> None:
-        """Before a blocking call."""
-        if self._spans:
-            self.span(call, gives, False)
-            self.span(call, takes, True)
+        """Holds their addresses against those in flight."""
+        spans = self._spans
+        for buffer in (gives, takes) if spans else ():
+            if not (buffer and buffer.layout.dense and (memory := buffer.memory())):
+                continue
+            start = memory.address
+            end = start + len(memory)
+            for other in list(spans) if len(spans) <= _COMPARED_IN_FULL else [start]:
+                # Only sends can share a start without a fault, so one of them stands for all.
+                if other < end and (sharing := spans.get(other)):
+                    pending, (other_end, writes) = next(reversed(sharing.items()))
+                    if start < other_end and (writes or buffer is takes) and pending.request:
+                        self.accuse("two calls use one buffer at once, and one writes it", pending.call, call)
 
     def vacate(self, pending: Pending) -> None:
         """Its buffers are the program's again."""
-        while pending.spans:
-            sharing = self._spans[start := pending.spans.pop()]
-            del sharing[next(place for place, one in enumerate(sharing) if one[2] is pending)]
+        while pending.starts:
+            sharing = self._spans.get(start := pending.starts.pop(), {})
+            sharing.pop(pending, None)
             if not sharing:
-                del self._spans[start]
-        if pending.watched and communicators.is_running():
-            pending.watched.close()
+                self._spans.pop(start, None)
+        if pending.watched and pending.watched.gapped:
+            pending.watched.gapped.free()
         pending.watched = pending.buffer = None
 
     def release(self, pending: Pending) -> None:

@@ -44,9 +44,9 @@ def in_place_of(method: Method, originals: dict[str, Any]) -> Callable[..., Any]
 
     def replace(comm: Any, buf: Any, dest: Any, sendtag: Any = 0, *rest: Any, **keywords: Any) -> Any:
         buffer = buffers.read(buf)
-        if not (buffer and buffer.dense and buffer.memory is not None):
+        if not (buffer and buffer.layout.dense and buffer.memory()):
             return method.original(comm, buf, dest, sendtag, *rest, **keywords)
-        copy = [buffer.memory.tobytes(), buffer.elements, buffer.datatype]
+        copy = [buffer.memory().tobytes(), buffer.layout.elements, buffer.layout.datatype]
         return exchange(comm, copy, dest, sendtag, buf, *rest, **keywords)
 
     def together(comm: Any, *arguments: Any, **keywords: Any) -> Any:

@@ -22,7 +22,7 @@ def abandon(requests: object) -> None:
 def library() -> Any:
     try:
         from mpi4py import MPI
-    except ImportError as error:
+    except (ImportError, RuntimeError) as error:  # the second if mpi4py finds no library
         raise ImportError(f"the mpi transport needs an MPI and 'tensorbaton[mpi]': {error}") from error
     return MPI
 

@@ -71,7 +71,9 @@ def outcomes(root, arguments):
             found[f"{case.get('classname')}::{name}"][outcome] = text
     if not found:
         sys.exit(done.stdout + done.stderr)
-    return {name: min(seen.items(), key=lambda one: _WORST_FIRST.index(one[0])) for name, seen in found.items()}
+    return {
+        name: min(seen.items(), key=lambda one: _WORST_FIRST.index(one[0])) for name, seen in found.items()
+    }
 
 
 def main(project, *extra):

@@ -24,6 +24,13 @@ def unchecked() -> contextlib.AbstractContextManager[None]:
     return suspended()
 
 
+def switch(wrapped: bool) -> None:
+    if is_installed():
+        from ...mpi_rules import interception
+
+        interception.switch(wrapped)
+
+
 def adopt(comm: Any, name: str, identity: str, for_one_test: bool) -> None:
     if is_installed():
         from ...mpi_rules import communicators

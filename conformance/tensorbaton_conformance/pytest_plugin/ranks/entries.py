@@ -138,12 +138,11 @@ class Collections:
     def disagreement(self, name: Name, size: int) -> str:
         entries = [entries.get(name) for entries in self._by_rank[:size]]
         if absent := [rank for rank, entry in enumerate(entries) if entry is None]:
-            instead = (
-                ", ".join(entry.name.case for entry in self.cases(name, absent[0])[:5]) or "no such test"
-            )
-            return f"The ranks' tests differ: {named(absent)} did not collect {name.case}, but {instead}. {_ADVICE}"
-        first, *others = (entry.parameters for entry in entries if entry)
+            others = ", ".join(entry.name.case for entry in self.cases(name, absent[0])[:5])
+            instead = f", but {others}" if others else ""
+            return f"The ranks' tests differ: {named(absent)} did not collect {name.case}{instead}. {_ADVICE}"
+        first, *rest = (entry.parameters for entry in entries if entry)
         for parameter, digest in first.items():
-            if unlike := [rank for rank, other in enumerate(others, 1) if other.get(parameter) != digest]:
+            if unlike := [rank for rank, other in enumerate(rest, 1) if other.get(parameter) != digest]:
                 return f"The parameter {parameter} of {name.case} differs between rank 0 and {named(unlike)}. {_ADVICE}"
         return ""

@@ -23,6 +23,7 @@ from ...workers.agent import Agent, running_mpi, start_mpi
 from ...workers.deadline import poll_until
 from ...workers.worker_set import START_SECONDS
 from .. import private
+from .marker import seeds_of
 from .project import mpi_plugins, only_the_projects
 from .session import RankSession
 
@@ -45,6 +46,7 @@ class Handover:
     blocked: list[str]
     options: dict[str, bytes]
     """Each is a pickle of its own, since only those that the reporter has are unpickled."""
+    seeds: dict[str, int | str]
     settings: list[str]
     header: list[Any]
 
@@ -117,7 +119,17 @@ def _start_reporter(
     header = only_the_projects(config, "pytest_report_header")(config=config, start_path=config.rootpath)
     invocation = config.invocation_params
     arguments, names = tuple(map(str, invocation.args)), private.setting_names(config)
-    handover = Handover(launch, listener, os.getpid(), arguments, mpi_plugins(config), options, names, header)
+    handover = Handover(
+        launch,
+        listener,
+        os.getpid(),
+        arguments,
+        mpi_plugins(config),
+        options,
+        seeds_of(config),
+        names,
+        header,
+    )
     watched, held = os.pipe()  # it stays open, and its end tells the reporter of this rank's
     with private.with_the_terminal(config):
         reporter = subprocess.Popen(

@@ -70,9 +70,11 @@ class _Session:
     def _take_options(self, config: pytest.Config) -> None:
         given, own = self._handover.options, vars(config.option)
         own.update({name: pickle.loads(given[name]) for name in own.keys() & given.keys()})
+        own.update(self._handover.seeds, lf=False, failedfirst=False)  # the ranks choose and order the tests
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, int, int]:
+        vars(config.option).update(vars(config.known_args_namespace))  # for any that did not pickle
         self._take_options(config)
         if config.option.file_or_dir:
             config.args_source = pytest.Config.ArgsSource.ARGS

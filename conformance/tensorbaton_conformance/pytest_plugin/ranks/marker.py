@@ -35,9 +35,13 @@ def ranks_marker(item: pytest.Item) -> pytest.Mark | None:
         return marker
     homes = private.fixture_modules(item)
     for name in homes.keys() & FIXTURES:
-        if all(module.startswith("tensorbaton_") for module in homes[name]):
+        if _are_ours(homes[name]):
             return marker
     return None
+
+
+def _are_ours(modules: list[str]) -> bool:
+    return all(module.startswith("tensorbaton_") for module in modules)
 
 
 def runs_on_ranks(item: pytest.Item) -> bool:
@@ -51,6 +55,15 @@ def runs_in_reporter(item: pytest.Item) -> bool:
 
 def asks_for_checks(config: pytest.Config) -> bool:
     return bool(config.option.tb_check_mpi or config.option.tb_unbuffered)
+
+
+def seeds_of(config: pytest.Config) -> dict[str, int | str]:
+    """Plugins draw these anew in each process."""
+    return {
+        name: one
+        for name, one in vars(config.option).items()
+        if "seed" in name and isinstance(one, int | str)
+    }
 
 
 def without_xdist(config: pytest.Config) -> None:
@@ -114,9 +127,7 @@ class Plan:
         names = getattr(item, "fixturenames", ())
         if not runs_on_ranks(item):
             homes = private.fixture_modules(item)
-            ours = (
-                one for one in FIXTURES & homes.keys() if "".join(homes[one][-1:]).startswith("tensorbaton_")
-            )
+            ours = (one for one in FIXTURES & homes.keys() if _are_ours(homes[one]))
             # Ranks do not time an unmarked test's benchmark together, so the checker would hear only some.
             return Plan(check=False if "benchmark" in names else None, fixtures=frozenset(ours))
         try:

@@ -25,7 +25,7 @@ from ..options import options_of
 from . import reports, running
 from .attendant import GRACE_SECONDS, Attendant
 from .entries import Collections, Entry, Name, name_of
-from .marker import Plan, asks_for_checks, runs_on_ranks
+from .marker import Plan, asks_for_checks, runs_on_ranks, seeds_of
 from .session import Call, Collected, Order
 from .spawned import Pytest
 
@@ -53,7 +53,7 @@ class Reporter:
         self._collections: weakref.WeakKeyDictionary[WorkerSet, Collections] = weakref.WeakKeyDictionary()
         self._own_cases: dict[tuple[str, ...], set[Name]] = collections.defaultdict(set)
         self._latest: WorkerSet | None = given
-        self._started_mpi = False
+        self._started_mpi = self._ranks_imported_mpi = False
         self._late_trouble = self._projects_summary = ""
         if not given:
             config.pluginmanager.register(running)
@@ -68,9 +68,7 @@ class Reporter:
 
     def _collect(self, ranks: WorkerSet, seconds: float) -> JobResult:
         private.expect_coverage_from_others(self._config)
-        options = vars(self._config.option)
-        seeds = {name: one for name, one in options.items() if "seed" in name and isinstance(one, int | str)}
-        ran = self._call(ranks, "collect", seeds, seconds)
+        ran = self._call(ranks, "collect", seeds_of(self._config), seconds)
         self._collections[ranks] = Collections([one.value.entries if one.value else [] for one in ran.ranks])
         return ran
 
@@ -85,6 +83,7 @@ class Reporter:
             self.pool.discard(self.pool.given)
             return Collected(), []
         first: Collected = ran.ranks[0].value
+        self._ranks_imported_mpi = first.imported_mpi
         wanted = {one.value.entries[place].name for one in ran.ranks for place in one.value.selected}
         extra = self._collections[self.pool.given].unknown_to_rank_zero()
         return first, [
@@ -147,9 +146,13 @@ class Reporter:
     def _needs_mpi(self, plan: Plan, transport: str | None) -> bool:
         if transport == "mpi" or plan.fixtures & {"comm", "session_comm"}:
             return True
-        if not plan.fixtures:  # then only MPI can tell a test its rank
-            return (plan.size or 0) > 1
-        if transport or "group" not in plan.fixtures:
+        if "group" not in plan.fixtures:
+            # With no fixture, only MPI can tell a test its rank.
+            in_use = self._ranks_imported_mpi if self._launch else "mpi4py.MPI" in sys.modules
+            if plan.size is None:
+                return False
+            return (plan.size > 1 and not plan.fixtures) or (in_use and not transport)
+        if transport:
             return False
         if self._launch:
             return self._launch.family != launcher.SRUN_WITHOUT_MPI and not _why_no_mpi()
@@ -238,8 +241,9 @@ class Reporter:
             raise CannotStart(problem)
         if temporary := private.temporary_folder(config):
             (temporary / running.SHARED).mkdir(exist_ok=True)
-        names = collected.names(name, by_order=config.option.tb_differing_parameters)
-        following = _name(nextitem) if nextitem else None
+        names_of = functools.partial(collected.names, by_order=config.option.tb_differing_parameters)
+        names = names_of(name)
+        following = names_of(_name(nextitem)) if nextitem and collected.has(_name(nextitem)) else None
         order = Order(
             names, following, size, marked, mpi, comm, bool(check), transport, temporary, self._seed
         )

@@ -175,7 +175,9 @@ def _add_trouble(
     # Ranks that are done wait for the rest, so that their threads can still be heard.
     waiting = {one.rank for one in ran.having("stuck") if attendant.judge.has_finished(one.rank)}
     if len(waiting) < len(ran.troubled()):
-        ran = replace(ran, ranks=[replace(one, state="done") if one.rank in waiting else one for one in ran.ranks])
+        ran = replace(
+            ran, ranks=[replace(one, state="done") if one.rank in waiting else one for one in ran.ranks]
+        )
     troubled, broken = ran.troubled(), ran.having("raised", "died")
     if not (troubled or finding) or (not broken and any(map(_is_expected_failure, reports))):
         return  # the others were waiting for the rank that failed as expected

@@ -34,7 +34,11 @@ class Call:
     argument: Any = None
 
     def __call__(self, everyone: Rank) -> Any:
-        return getattr(RankSession.current, self.method)(everyone, self.argument)
+        checking.switch(True)
+        try:
+            return getattr(RankSession.current, self.method)(everyone, self.argument)
+        finally:
+            checking.switch(False)  # other jobs are the kit's own checks and benchmark cases
 
 
 @dataclass
@@ -43,6 +47,7 @@ class Collected:
     selected: list[int] = field(default_factory=list)
     """Places in `entries`, in the order in which they are to run."""
     checks: list[str] = field(default_factory=list)
+    imported_mpi: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,8 @@ class Order:
 
     names: list[Name | None]
     """By rank."""
-    following: Name | None
+    following: list[Name | None] | None
+    """The same of the next test. `None` if there is none, so that all fixtures end."""
     size: int
     marked: bool
     mpi: bool
@@ -132,6 +138,7 @@ class RankSession:
             collected.checks = getattr(
                 config.pluginmanager.get_plugin("tensorbaton-results"), "collected", []
             )
+        collected.imported_mpi = "mpi4py.MPI" in sys.modules
         private.save_coverage(config)
         return collected
 
@@ -139,7 +146,11 @@ class RankSession:
         config, self._everyone, self._order, self._timing = self._config, everyone, order, None
         name = order.names[everyone.rank]
         item = self._by_name.get(name) if name else None
-        following = self._by_name.get(order.following) if order.following else None
+        following: Any = None
+        if order.following and item:
+            # Fixtures must end on all ranks at once. If only some have the next test, they end before a later one.
+            upcoming = order.following[everyone.rank]
+            following = self._by_name[upcoming] if upcoming and all(order.following) else item.parent
         takes_part = item is not None and everyone.rank < order.size
         if self._saw_mpi and not self._unlinked:
             self._unlinked = True
