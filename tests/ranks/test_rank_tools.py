@@ -54,7 +54,7 @@ SOURCE = """
     @settings(derandomize=False, max_examples=15)
     @given(values=strategies.lists(strategies.integers()), data=strategies.data())
     def test_same_examples(comm, values, data):
-        drawn = values, data.draw(strategies.text())
+        drawn = values, data.draw(strategies.floats(0, 1))
         assert comm.bcast(drawn) == drawn
         assume(comm.rank or len(values) != 1)
 

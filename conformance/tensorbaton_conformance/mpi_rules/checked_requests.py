@@ -13,6 +13,8 @@ from .recorder import Pending, recorder
 
 __tracebackhide__ = True
 
+_get_status = MPI.Request.Get_status  # taken before the wrappers are put in
+
 
 def _pending(requests: Any) -> list[Pending | None]:
     table = recorder.pending
@@ -43,11 +45,16 @@ def _complete(pending: Pending, method: Method, site: Site, status: MPI.Status, 
     recorder.release(pending)
 
 
+def _is_over(request: Any) -> bool:
+    """As is one that is null or inactive, or whose peer is `PROC_NULL`."""
+    return type(request) in (MPI.Request, MPI.Prequest) and _get_status(request)
+
+
 def _run(method: Method, site: Site, found: list[Pending | None], requests: Any, *arguments: Any) -> Any:
     numbers, thread, all_known = [], get_ident(), True
     for pending, request in zip(found, requests, strict=True):
         if pending is None:
-            all_known = all_known and (not request or request.handle in persistent)
+            all_known = all_known and _is_over(request)
             continue
         numbers.append(pending.number)
         if pending.watched and pending.watched.receives:

@@ -23,6 +23,7 @@ BEAT_SECONDS = 0.1
 _MPI4PY = str(Path(MPI.__file__).parent) + "/"
 _MOST_CALLS_KEPT = 4096
 _FRAMES_SEARCHED = 16
+_ONLY_DELIVERING = ("Ibcast", "Iscatter")
 _MOST_FORETOLD = 64  # calls in each test
 _THOROUGH_CALLS = 2  # from each line in each test, which watch all of a large buffer
 _THOROUGH_BYTES = 64 << 20
@@ -161,8 +162,8 @@ class Recorder:
             if buffer and buffer.layout.dense and (memory := buffer.memory()):
                 pending.starts.append(start := memory.address)
                 self._spans.setdefault(start, {})[pending] = start + len(memory), buffer is takes
-        # A collective may keep partial results in its receive buffer, so there nothing can be told.
-        watched = takes if call.kind == RECEIVE else gives
+        # Other collectives may keep partial results in their receive buffers, so there nothing can be told.
+        watched = gives or (takes if call.kind == RECEIVE or call.name.startswith(_ONLY_DELIVERING) else None)
         if watched and watched.memory():
             most, layout = COPIED_WHOLE, watched.layout
             if layout.size > most:

@@ -22,6 +22,7 @@ from .tree import flush_output
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
+_UNLIKELY_TAG = 32749  # a probe that finds its message makes no progress
 # A freed communicator's identity is used again, and with it whatever its test left unreceived. So they
 # are kept, up to half of the 2,048 that MPICH can have.
 _COMMUNICATORS_KEPT = 1000
@@ -127,6 +128,8 @@ class Agent:
         self.rank = rank
         self.launched = launched
         """How many ranks the launcher started, if one did."""
+        self.keeps_mpi_going = False
+        """Until the next job, waits give MPI turns: a send that has returned may still need them to arrive."""
         self._greeted = False
         self._pid = pid = os.getpid()
         # Bare descriptors stay open until the process is gone, which is after MPI has shut down.
@@ -157,6 +160,15 @@ class Agent:
 
     def ask(self, *message: Any) -> Any:
         self.send(*message)
+        return self._receive()
+
+    def _receive(self) -> Any:
+        pause = 0.001
+        while self.keeps_mpi_going and not self._control.poll(pause):
+            pause, mpi = min(2 * pause, 0.02), running_mpi()
+            if mpi and (threading.active_count() == 1 or mpi.Query_thread() == mpi.THREAD_MULTIPLE):
+                for _ in range(20):
+                    mpi.COMM_WORLD.Iprobe(tag=_UNLIKELY_TAG)
         return self._control.recv()
 
     def serve(self) -> int:
@@ -169,7 +181,8 @@ class Agent:
         if not self._greeted:
             self._greeted = True
             self.send(self._pid, launcher.mpi_files(self._pid))
-        order, *details = self._control.recv()
+        order, *details = self._receive()
+        self.keeps_mpi_going = False
         if order != "run":
             return int(details[0])
         pickled, size, name = details

@@ -16,6 +16,7 @@ import tensorbaton as tb
 from . import program
 
 PAUSE = 1.2
+LASTING = np.zeros(1 << 17)
 
 
 @program(ranks=3)
@@ -189,6 +190,17 @@ def every_way_to_end_a_request(comm):
     MPI.Request.Waitall((request, MPI.REQUEST_NULL), statuses)
     assert [(one.source, one.tag) for one in statuses[:1]] == [(other, 4)]
     comm.Barrier()
+
+
+@program()
+def sender_finishes_long_before_its_message_arrives(comm):
+    """With gaps in the datatype, the sender's MPI has to take part."""
+    if comm.rank == 0:
+        gapped = MPI.DOUBLE.Create_vector(len(LASTING) // 2, 1, 2).Commit()
+        comm.Isend([LASTING, 1, gapped], 1).Free()
+    else:
+        time.sleep(0.1)
+        comm.Recv(np.zeros(len(LASTING) // 2))
 
 
 @program()

@@ -245,6 +245,19 @@ def receive_buffer_written_after_arrival(comm, wrong):
         comm.send("sent", 1, tag=1)
 
 
+@program("a buffer changed while it was in flight", "comm.Ibcast(")
+def broadcast_buffer_written_before_arrival(comm, wrong):
+    data, aside = np.full(4, 7.0 * (comm.rank == 0)), comm.Dup()
+    if comm.rank == 0:
+        aside.recv()
+    request = comm.Ibcast(data)
+    if comm.rank == 1:
+        data += wrong
+        request.Test()
+        aside.send("ready", 0)
+    request.Wait()
+
+
 @program("a buffer changed while it was in flight")
 def large_pickle_changed_in_flight(comm, wrong):
     comm, data = pkl5.Intracomm(comm), np.zeros(LARGE)

@@ -88,6 +88,14 @@ def waiting_before_sending(comm, wrong):
     MPI.Request.Waitall(requests)
 
 
+@program("in a circle", "Waitall()", sticks=True)
+def halo_with_crossed_tags(comm, wrong):
+    before, after = comm.Create_cart([2]).Shift(0, 1)
+    requests = [comm.Irecv(np.zeros(1), before, 0), comm.Irecv(np.zeros(1), after, 1)]
+    requests += [comm.Isend(np.ones(1), after, int(wrong)), comm.Isend(np.ones(1), before, int(not wrong))]
+    MPI.Request.Waitall(requests)
+
+
 @program("which has finished", "waitany()", sticks=True)
 def waiting_for_any_of_none(comm, wrong):
     if comm.rank == 0:

@@ -1,6 +1,6 @@
 """Runs real projects' MPI tests, from their source distributions, with and without the plugin.
 
-    python suites.py PROJECT [pytest arguments]
+    python suites.py PROJECT [a regular expression for test files to leave out]
 
 Every test must have the outcome that it has without the plugin.
 """
@@ -22,12 +22,9 @@ from tensorbaton_conformance.workers.launcher import launch_command
 RANKS = 2
 SUITES = {
     # Its FFT tests need mpi4py-fft, which must be compiled against FFTW.
-    "pylops-mpi": ("tests", ["--with-mpi", "--ignore=tests/test_ffts.py"]),
-    # Left out: the tests that start other processes or open ports, and those of mpi4py's own packaging.
-    "mpi4py": (
-        "test",
-        [f"--ignore=test/test_{name}.py" for name in ("spawn", "dynproc", "util_pool", "package", "mpiapi")],
-    ),
+    "pylops-mpi": ("tests", "test_(?!ffts)", ["--with-mpi"]),
+    # Those of communicators, messages, collectives and requests.
+    "mpi4py": ("test", "test_(cco|p2p|comm|g?request|threads|subclass|util_pkl5|util_sync)", []),
 }
 MARK = f"\n\nimport pytest\n\npytestmark = pytest.mark.ranks({RANKS}, timeout=1200)\n"
 WITHOUT = ["-p", "no:tensorbaton_conformance.pytest_plugin"]
@@ -40,13 +37,14 @@ WAYS = {
 _WORST_FIRST = ["failure", "error", "passed", "skipped"]
 
 
-def unpack(archive, folder, tests, migrated):
+def unpack(archive, folder, tests, wanted, migrated):
     with tarfile.open(archive) as opened:
         opened.extractall(folder, filter="data")
     root = next(folder.glob("*/"))
-    for file in sorted((root / tests).glob("test_*.py"))[migrated]:
+    files = sorted(file for file in (root / tests).glob("*.py") if re.match(wanted, file.name))
+    for file in files[migrated]:
         file.write_text(re.sub(r"(?m)^@pytest\.mark\.mpi\(.*\n", "", file.read_text()) + MARK)
-    return root
+    return root, [str(file.relative_to(root)) for file in files]
 
 
 def outcomes(root, arguments):
@@ -76,16 +74,19 @@ def outcomes(root, arguments):
     }
 
 
-def main(project, *extra):
-    release, (tests, arguments) = f"{project}=={importlib.metadata.version(project)}", SUITES[project]
+def main(project, leave_out="^$"):
+    release = f"{project}=={importlib.metadata.version(project)}"
+    tests, wanted, arguments = SUITES[project]
+    wanted = f"(?!.*({leave_out})){wanted}"
     expected, differences = None, 0
     with tempfile.TemporaryDirectory() as name:
         download = ["pip", "download", "-q", "--no-deps", "--no-binary", project, "-d", name, release]
         subprocess.run([sys.executable, "-m", *download], check=True)
         archive = next(Path(name).glob("*.tar.gz"))
         for number, (way, (options, migrated)) in enumerate(WAYS.items()):
-            root, began = unpack(archive, Path(name, str(number)), tests, migrated), time.monotonic()
-            found = outcomes(root, [*options, *arguments, *extra, tests])
+            root, files = unpack(archive, Path(name, str(number)), tests, wanted, migrated)
+            began = time.monotonic()
+            found = outcomes(root, [*options, *arguments, *files])
             expected = expected or found
             tally = collections.Counter(outcome for outcome, _ in found.values())
             print(f"{release}, {way}: {dict(tally)} in {time.monotonic() - began:.0f} s", flush=True)

@@ -303,6 +303,9 @@ class Reporter:
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         troubles = [self._end_project(session) if self._launch else "", self._dismiss()]
+        given = self.pool.given
+        if given and not (given.usable or given.retired) and session.exitstatus == pytest.ExitCode.OK:
+            troubles.append("the launcher's ranks are stuck, and can only be ended with a status of failure")
         self._late_trouble = "\n".join(filter(None, troubles))
         if self._late_trouble and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED

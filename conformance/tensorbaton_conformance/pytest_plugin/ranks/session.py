@@ -34,6 +34,7 @@ class Call:
     argument: Any = None
 
     def __call__(self, everyone: Rank) -> Any:
+        everyone.agent.keeps_mpi_going = True
         checking.switch(True)
         try:
             return getattr(RankSession.current, self.method)(everyone, self.argument)
