@@ -15,6 +15,8 @@ import pytest
 from commands import until
 from tensorbaton_conformance.workers import launcher
 
+FAILED = (1, signal.SIGKILL)
+"""With stuck ranks: MPICH's launcher may kill one before it can follow the first to leave."""
 HEADER = """
 import os, signal, sys, time, warnings
 from pathlib import Path

@@ -119,7 +119,8 @@ def test_each_has_one_outcome_and_one_line(run):
         "test_leaves_a_rank_waiting": "failure",
     }
     assert re.findall(r"^test_it.py::(\S+) [A-Z]+", run.output, re.M) == list(run.results)
-    assert (len(run.results), run.output.count("test session starts"), run.status) == (16, 1, 1)
+    assert (len(run.results), run.output.count("test session starts")) == (16, 1)
+    assert run.status == 1
     assert "collected 16 items" in run.output
     assert "rank 1: assert 1 == 0" in run.text("test_fails_on_rank_one")
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from checked_programs import accused, missed, run_programs
-from rank_projects import Project, mpirun
+from rank_projects import FAILED, Project, mpirun
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def test_no_correct_program_is_accused(programs):
 
 def test_each_fault_is_named(programs):
     assert missed(programs, "test_wrong") == {}
-    assert programs.status == 1
+    assert programs.status in FAILED
 
 
 def test_a_deadlock_is_found_while_another_rank_is_busy(programs):
@@ -122,4 +122,4 @@ def test_unbuffered_shows_what_works_only_while_messages_are_small(tmp_path):
     """
     run = Project(tmp_path, source).run("--tb-unbuffered", under=mpirun(2))
     assert "ranks 0, 1 wait for each other in a circle" in run.text("test_both_send_first")
-    assert run.status == 1
+    assert run.status in FAILED

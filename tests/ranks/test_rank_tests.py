@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from rank_projects import Project, left_behind, mpirun
+from rank_projects import FAILED, Project, left_behind, mpirun
 
 SOURCE = """
     @pytest.fixture(scope="module")
@@ -108,7 +108,7 @@ def test_each_test_has_one_outcome_and_one_line(run):
     assert len(run.results) == 14
     assert re.findall(r"^test_it.py::(\S+) [A-Z]+", run.output, re.MULTILINE) == list(run.results)
     assert run.output.count("test session starts") == 1
-    assert run.status == 1
+    assert run.status in FAILED
 
 
 def test_tests_run_on_every_rank(run):
