@@ -1,4 +1,4 @@
-"""The checker of MPI's rules. Programs that cost new ranks are mostly left to tests/systems/mpi."""
+"""The checker of MPI's rules. Programs that cost new ranks are mostly left to tests/systems/mpi_projects."""
 
 import re
 
