@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import subprocess
+import sys
 
 import pytest
 from rank_projects import Project, fake_program, mpirun
@@ -121,3 +123,11 @@ def test_plain_srun_runs_what_needs_no_mpi_and_refuses_the_rest(tmp_path):
     run = Project(tmp_path, source).run(under=[srun], **{**STEP, "SLURM_STEP_ID": str(os.getpid())})
     assert (run.status, run.notes("ran")) == (pytest.ExitCode.USAGE_ERROR, ["0", "1", "shm 2", "shm 2"])
     assert "give srun the --mpi=" in run.output
+
+
+def test_mpi4py_without_a_library_is_an_import_error():
+    pytest.importorskip("mpi4py")
+    program = "import tensorbaton as tb\ntry: tb.Group.from_mpi()\nexcept ImportError as error: print(error)"
+    environment = {**os.environ, "MPI4PY_LIBMPI": "/nowhere/libmpi.so"}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, timeout=120)
+    assert b"the mpi transport needs an MPI" in done.stdout

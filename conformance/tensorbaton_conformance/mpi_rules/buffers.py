@@ -7,7 +7,6 @@ from itertools import accumulate
 from operator import index
 from typing import Any, NamedTuple
 
-import numpy as np
 from mpi4py import MPI
 
 from .calls import KINDS_COMPARED, PICKLE, Data, Share
@@ -17,6 +16,7 @@ COPIED_WHOLE = 32 << 10  # bytes: copying and comparing so many takes a few micr
 _DIGESTED_WHOLE = 2 << 10
 _SAMPLES = 64
 _MOST_LAYOUTS_KEPT = 4096
+_ARRAY = "ndarray"  # NumPy is not imported here: a program may want to set its threads up first
 _CPU = 1  # DLPack's number for it
 _NAMES = {"f": "float", "i": "int", "u": "uint", "c": "complex"}
 _CODES = {f"{name}{8 << n}": f"{kind}{1 << n}" for kind, name in _NAMES.items() for n in range(5)}
@@ -145,9 +145,16 @@ def read(given: Any, blocks: int = 1, varying: bool = False) -> Buffer | None:
     try:
         listed = type(given) in (list, tuple)
         array = given[0] if listed else given
-        if type(array) is not np.ndarray:
+        if type(array).__name__ != _ARRAY:
             return Buffer((_varying_layout if varying else _layout)(given, blocks), array)
-        key = array.dtype, array.nbytes, blocks, varying, listed and tuple(map(_frozen, given[1:]))
+        key = (
+            type(array),
+            array.dtype,
+            array.nbytes,
+            blocks,
+            varying,
+            listed and tuple(map(_frozen, given[1:])),
+        )
         if (layout := _layouts.get(key)) is None:
             if len(_layouts) > _MOST_LAYOUTS_KEPT:
                 _layouts.clear()
@@ -165,7 +172,7 @@ def _frozen(part: Any) -> Any:
         return kind, *part
     if isinstance(part, MPI.Datatype):
         return kind, part.handle, part.size, part.extent
-    if kind is np.ndarray:
+    if kind.__name__ == _ARRAY:
         return part.dtype, part.tobytes()
     return (kind, *map(_frozen, part)) if isinstance(part, Iterable) else index(part)
 
@@ -254,7 +261,7 @@ class InFlight:
         if self._meanwhile is None or self._meanwhile == (now := self._now()):
             return False
         # MPI writes only what arrives, so a byte that was neither that nor the old one is the program's.
-        first, meanwhile, last = (
-            np.frombuffer(one, np.uint8) for one in (self._at_first, self._meanwhile, now)
-        )
+        import numpy as np
+
+        first, meanwhile, last = (np.frombuffer(one, "B") for one in (self._at_first, self._meanwhile, now))
         return bool(((meanwhile != first) & (meanwhile != last)).any())

@@ -9,6 +9,7 @@ import functools
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import ClassMethodDescriptorType
 from typing import Any
 
 from mpi4py import MPI
@@ -133,9 +134,10 @@ def switch(wrapped: bool) -> None:
 
 def _replace(owner: type, name: str, wrap: Callable[[Method], _Function], for_good: bool = False) -> None:
     entry = vars(owner)[name]
-    method = Method(name, entry.__func__ if isinstance(entry, classmethod) else entry)
+    method = Method(name, getattr(entry, "__func__", entry))
     wrapper: Any = functools.wraps(method.original)(wrap(method))
-    _put(owner, {name: classmethod(wrapper) if isinstance(entry, classmethod) else wrapper})
+    of_the_class = isinstance(entry, classmethod | ClassMethodDescriptorType)
+    _put(owner, {name: classmethod(wrapper) if of_the_class else wrapper})
     if issubclass(owner, MPI.Comm):
         _methods.append(method)
     if not for_good:

@@ -53,7 +53,8 @@ class Reporter:
         self._collections: weakref.WeakKeyDictionary[WorkerSet, Collections] = weakref.WeakKeyDictionary()
         self._own_cases: dict[tuple[str, ...], set[Name]] = collections.defaultdict(set)
         self._latest: WorkerSet | None = given
-        self._started_mpi = self._ranks_imported_mpi = False
+        self._in_mpi: weakref.WeakSet[WorkerSet] = weakref.WeakSet()
+        self._ranks_imported_mpi = False
         self._late_trouble = self._projects_summary = ""
         if not given:
             config.pluginmanager.register(running)
@@ -118,8 +119,9 @@ class Reporter:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
         if not (plan := self._plan(item)):
-            if ENTRY in item.stash and item.stash[ENTRY].needs_ranks:
-                self._start_mpi_on_given()
+            if (given := self.pool.given) and given.usable and item.stash[ENTRY].needs_ranks:
+                with contextlib.suppress(CannotStart):  # the check then says why
+                    self._start_mpi(given)
             return None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         ran = None
@@ -137,11 +139,15 @@ class Reporter:
             reports.pass_on_exit(ran)
         return True
 
-    def _start_mpi_on_given(self) -> None:
-        """All must start it together, and a check may use only some of them."""
-        if (given := self.pool.given) and given.usable and not self._started_mpi:
-            self._started_mpi = True
-            self._call(given, "start_mpi", None, START_SECONDS)
+    def _start_mpi(self, ranks: WorkerSet) -> None:
+        """All must do it together, though a test may use only some, and it is no part of that test's time."""
+        if ranks not in self._in_mpi:
+            ran = self._call(ranks, "start_mpi", None, START_SECONDS / min(1, self._patience))
+            if ran.failed or ran.troubled():
+                self.pool.discard(ranks)
+                reports.pass_on_exit(ran)
+                raise CannotStart(f"MPI did not start:\n{ran.trouble()}")
+            self._in_mpi.add(ranks)
 
     def _needs_mpi(self, plan: Plan, transport: str | None) -> bool:
         if transport == "mpi" or plan.fixtures & {"comm", "session_comm"}:
@@ -198,7 +204,7 @@ class Reporter:
             pytest.skip(f"needs MPI: {error}")
         if ranks not in self._collections:
             try:
-                ran = self._collect(ranks, math.inf if given else START_SECONDS)
+                ran = self._collect(ranks, math.inf if given else START_SECONDS / min(1, self._patience))
             except BaseException:
                 self.pool.discard(ranks)
                 raise
@@ -239,14 +245,14 @@ class Reporter:
         collected = self._collections[ranks]
         if problem := self._disagreement(name, plan, size, collected):
             raise CannotStart(problem)
+        if mpi:
+            self._start_mpi(ranks)
         if temporary := private.temporary_folder(config):
             (temporary / running.SHARED).mkdir(exist_ok=True)
         names_of = functools.partial(collected.names, by_order=config.option.tb_differing_parameters)
         names = names_of(name)
         following = names_of(_name(nextitem)) if nextitem and collected.has(_name(nextitem)) else None
-        order = Order(
-            names, following, size, marked, mpi, comm, bool(check), transport, temporary, self._seed
-        )
+        order = Order(names, following, size, marked, comm, bool(check), transport, temporary, self._seed)
         timeout = (
             plan.timeout or config.option.tb_ranks_timeout or (_MARKED_TEST_SECONDS if marked else math.inf)
         )

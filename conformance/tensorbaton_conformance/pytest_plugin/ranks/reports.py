@@ -130,7 +130,8 @@ def _merge(item: pytest.Item, when: _Phase, reports: _Reports) -> pytest.TestRep
         for rank, report in reports
         if report.failed and not (expected_failure and report.longreprtext.startswith("[XPASS(strict)]"))
     ]
-    failures = [(rank, report) for rank, report in failures if not hasattr(report, "consequence")] or failures
+    causes = [(rank, report) for rank, report in failures if not hasattr(report, "consequence")]
+    failures = causes if causes or expected_failure else failures
     skips = [(rank, report) for rank, report in reports if report.skipped]
     first, merged = (failures or skips or reports)[0]
     merged.duration = max(report.duration for _, report in reports)

@@ -61,7 +61,6 @@ class Order:
     """The same of the next test. `None` if there is none, so that all fixtures end."""
     size: int
     marked: bool
-    mpi: bool
     comm: bool
     check: bool
     transport: str | None
@@ -162,7 +161,7 @@ class RankSession:
         with self._passing_on_exits(everyone), contextlib.ExitStack() as stack:
             stack.callback(self._post_warnings)
             stack.callback(private.save_coverage, config)
-            rank = Rank(everyone.agent, order.size, everyone.name, self._start_mpi(everyone, order))
+            rank = Rank(everyone.agent, order.size, everyone.name, self._new_comm(everyone, order))
             if not takes_part:
                 everyone.note("ending", f"takes no part in a test on {order.size}: use comm, not COMM_WORLD")
             unbuffered = config.option.tb_unbuffered
@@ -185,7 +184,8 @@ class RankSession:
         return self._timing
 
     def start_mpi(self, everyone: Rank, nothing: None) -> None:
-        agent.start_mpi(everyone.size)
+        with self._passing_on_exits(everyone):
+            agent.start_mpi(everyone.size)
 
     def lasting_state(self, everyone: Rank, nothing: None) -> tuple[dict[str, int], bool]:
         return checking.lasting_state()
@@ -233,9 +233,7 @@ class RankSession:
             self._saw_mpi = True
             agent.check_world(self._agent.launched)
 
-    def _start_mpi(self, everyone: Rank, order: Order) -> Any:
-        if order.mpi:
-            agent.start_mpi(everyone.size)
+    def _new_comm(self, everyone: Rank, order: Order) -> Any:
         if not (order.comm and everyone.rank < order.size):
             return None
         with checking.unchecked():
