@@ -20,7 +20,7 @@ from .calls import (
 )
 from .collectives import Order
 from .findings import Finding, Row, named
-from .messages import Forecast, Mailbox, Posted, Sent, covers
+from .messages import Forecast, Mailbox, Posted, Sent, covers, is_too_large
 
 # Of 0.1 s each. The calls alone show a deadlock; waiting so long as well allows for messages from native code.
 _STILL_BEATS = 6
@@ -83,6 +83,8 @@ class Judge:
         found += filter(None, (one.advance() if isinstance(one, Order) else one.pair() for one in changed))
         # A rank's own failure may have come of a mismatch, which is heard of a little later.
         first = next((one for one in found if not one.after_the_end), None)
+        if not first and state.waits and state.still >= _STILL_BEATS:
+            first = self._too_large_for(rank)
         self.finding = first or self._skipped() or self._deadlock() or self.finding or next(iter(found), None)
 
     def explain_death(self) -> None:
@@ -137,6 +139,12 @@ class Judge:
             )
         receiver = self._peer(rank, key, call.peer) if call.kind == SEND else rank
         return self._boxes.get((key, receiver)) or self._boxes.setdefault((key, receiver), Mailbox(receiver))
+
+    def _too_large_for(self, rank: int) -> Finding | None:
+        """Open MPI's `Waitall` may never return after a message that does not fit."""
+        boxes = (box for box in self._boxes.values() if box.rank == rank)
+        pairs = ((box, pair) for box in boxes for pair in box.forecast().pairs)
+        return next((box.mismatch(*pair) for box, pair in pairs if is_too_large(*pair)), None)
 
     def _ended(self) -> dict[int, str]:
         """Those that will make no more calls."""

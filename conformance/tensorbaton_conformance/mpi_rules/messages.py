@@ -48,6 +48,13 @@ def covers(pattern: Envelope, envelope: Envelope) -> bool:
     return pattern[0] in (ANY, envelope[0]) and pattern[1] in (ANY, envelope[1])
 
 
+def is_too_large(sent: Sent, posted: Posted) -> bool:
+    given, room = sent.call.gives, posted.call.takes
+    if not (isinstance(given, Data) and isinstance(room, Data)):
+        return False
+    return room.size is not None and (given.size or 0) > room.size
+
+
 class Mailbox:
     """Messages with one envelope arrive in order, and each goes to the earliest receive that covers it."""
 
@@ -98,7 +105,7 @@ class Mailbox:
         if not same_kinds(given, taken):
             return Finding("a send and its receive differ in dtype", rows)
         truncated = posted.complete and posted.size is None
-        if truncated or (taken.size is not None and (given.size or 0) > taken.size):
+        if truncated or is_too_large(sent, posted):
             return Finding(
                 "a send and its receive differ in count: the message is larger than the room for it", rows
             )

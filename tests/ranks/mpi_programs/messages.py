@@ -168,7 +168,7 @@ def truncated_message(comm, wrong):
         comm.Recv(np.zeros(4 - wrong), 0)
 
 
-@program("differ in count", "comm.Irecv(")
+@program("differ in count", "comm.Irecv(", sticks=True)
 def truncated_among_several(comm, wrong):
     other = 1 - comm.rank
     MPI.Request.Waitall(
