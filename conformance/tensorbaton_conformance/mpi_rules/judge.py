@@ -1,6 +1,7 @@
 """Hears every rank's calls during one test, and finds the first broken rule."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from .calls import (
     ANY,
@@ -144,7 +145,8 @@ class Judge:
         """Open MPI's `Waitall` may never return after a message that does not fit."""
         boxes = (box for box in self._boxes.values() if box.rank == rank)
         pairs = ((box, pair) for box in boxes for pair in box.forecast().pairs)
-        return next((box.mismatch(*pair) for box, pair in pairs if is_too_large(*pair)), None)
+        finding = next((box.mismatch(*pair) for box, pair in pairs if is_too_large(*pair)), None)
+        return finding and replace(finding, stuck=True)
 
     def _ended(self) -> dict[int, str]:
         """Those that will make no more calls."""
@@ -154,7 +156,7 @@ class Judge:
         if not (ended := self._ended()):
             return None
         finding = next(filter(None, (order.skipped_by(ended) for order in self._orders.values())), None)
-        return finding and Finding(finding.fault, finding.rows, True, stuck=self._deadlock() is not None)
+        return finding and replace(finding, stuck=self._deadlock() is not None)
 
     def _deadlock(self) -> Finding | None:
         """Strikes out each rank that those which can act could free. Whoever remains waits for good."""
