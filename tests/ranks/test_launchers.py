@@ -121,7 +121,8 @@ def test_plain_srun_runs_what_needs_no_mpi_and_refuses_the_rest(tmp_path):
         tmp_path, "srun", 'SLURM_PROCID=1 "$@" &\nSLURM_PROCID=0 "$@"; status=$?; wait; exit $status'
     )
     run = Project(tmp_path, source).run(under=[srun], **{**STEP, "SLURM_STEP_ID": str(os.getpid())})
-    assert (run.status, run.notes("ran")) == (pytest.ExitCode.USAGE_ERROR, ["0", "1", "shm 2", "shm 2"])
+    assert run.notes("ran") == ["0", "1", "shm 2", "shm 2"]
+    assert run.status != 0  # MPICH starts alone, and Open MPI aborts
     assert "give srun the --mpi=" in run.output
 
 

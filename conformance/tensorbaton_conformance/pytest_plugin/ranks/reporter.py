@@ -146,7 +146,9 @@ class Reporter:
             if ran.failed or ran.troubled():
                 self.pool.discard(ranks)
                 reports.pass_on_exit(ran)
-                raise CannotStart(f"MPI did not start:\n{ran.trouble()}")
+                plain_srun = self._launch and self._launch.family == launcher.SRUN_WITHOUT_MPI
+                advice = ", so give srun the --mpi= that it was built for" if plain_srun else ""
+                raise CannotStart(f"MPI did not start{advice}:\n{ran.trouble()}")
             self._in_mpi.add(ranks)
 
     def _needs_mpi(self, plan: Plan, transport: str | None) -> bool:
