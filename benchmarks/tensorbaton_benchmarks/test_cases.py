@@ -24,6 +24,8 @@ from .turns import OUTCOME, gate_settings
 
 _IN_TURNS = Budget(0, 0, complete=False, in_turns=True)
 
+pytestmark = pytest.mark.tb_once
+
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     try:
