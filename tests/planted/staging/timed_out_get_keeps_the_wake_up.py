@@ -3,7 +3,7 @@
 import queue
 
 CAPABILITIES = {"staging.timeout"}
-CAUGHT_BY = ["staging.races-lose-nothing"]
+CAUGHT_BY = ["staging.timed-gets-race-plain-ones"]
 FAILS_BY = ["hang"]
 
 

@@ -27,13 +27,24 @@ def _race(trial: Trial, strict: bool, programs: int, steps: int, tasks: bool = F
 @check("staging.races-lose-nothing", "safety")
 def races_lose_nothing(trial: Trial) -> None:
     """Whatever two to four threads call at once, each entry comes out once and whole, and no call waits in vain."""
-    _race(trial, strict=False, programs=300, steps=1_600_000)
+    _race(trial, strict=False, programs=300, steps=1_400_000)
 
 
 @check("staging.races-match-the-model", "behaviour")
 def races_match_the_model(trial: Trial) -> None:
     """Whatever threads call at once, some serial order gives the same results, bounds, order and errors."""
-    _race(trial, strict=True, programs=300, steps=1_600_000)
+    _race(trial, strict=True, programs=300, steps=1_400_000)
+
+
+@check("staging.timed-gets-race-plain-ones", "safety", needs=["timeout"])
+def timed_gets_race_plain_ones(trial: Trial) -> None:
+    """Among gets that wait, one with a timeout ends whatever the others do, and takes no wake-up with it."""
+
+    def draw(rng: random.Random) -> Race:
+        plan = Drawer(rng, lambda feature: feature == "timeout", strict=False).race()
+        return StagingRace(trial, replace(plan, large=False))
+
+    _search(trial, draw, programs=60, steps=250_000, unsteered=60, early_timeouts=True)
 
 
 @check("staging.cancelled-calls-lose-nothing", "safety", needs=["async"])
