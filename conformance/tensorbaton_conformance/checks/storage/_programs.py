@@ -46,7 +46,7 @@ def draw(trial: Trial, parties: Parties, rng: random.Random, strict: bool) -> "S
     verbs = ["create unnamed"] if rng.random() < 0.04 else rng.sample(verbs, rng.randint(4, len(verbs)))
     count = rng.choice((2, 3, 3))
     holders = rng.choice((0, 0, 1, 1, 1, 2, count))
-    if trial.claims("raw_file") and rng.random() < 0.1:
+    if trial.claims("raw_file") and rng.random() < 0.07:
         verbs, holders = list(_MAPPED), 0
     before = tuple((party, "attach" if party else "create") for party in range(holders))
     scripts = []
@@ -77,6 +77,8 @@ class StorageRace(Race):
 
     def __post_init__(self) -> None:
         self.on_processes = self.parties.on_processes
+        # Programs that map a file are few, and short.
+        self.schedules = Race.schedules * (4 if any(verb in _MAPPED for _, verb in self.program.calls) else 1)
 
     def smaller(self) -> Iterator[Race]:
         yield from [replace(self, kill=None)] * bool(self.kill)
