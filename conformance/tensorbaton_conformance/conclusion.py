@@ -54,6 +54,8 @@ class CheckSession:
             notices.append("not a GPU result: the CuPy in use has not loaded NVIDIA's driver")
         if about and not error:
             notices += map(about.not_offered, about.misspelt)
+            if any(result.seen == "needs staging.capacity" for result in results):
+                notices.append("no bound in entries was checked, since StagingMap does not take capacity=")
             path = known_path(options, about)
             stale = stale_entries(read_known(path).values(), results, ids)
             if options.update_known:

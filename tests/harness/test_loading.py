@@ -38,7 +38,7 @@ def own_imports(monkeypatch):
         ("del current_name_scope", "there is no current_name_scope"),
         ("del name_scope", "offers no contract"),
         (QUEUE.replace("key, values", "item"), r"StagingMap.put\(self, item\) does not take that call"),
-        (QUEUE.replace("capacity", "maxsize"), "unexpected keyword argument 'capacity'"),
+        (QUEUE.replace("dtypes, ", "dtypes, depth, "), "missing a required argument: 'depth'"),
         (QUEUE.replace("size(", "qsize("), "StagingMap has no size"),
     ],
 )

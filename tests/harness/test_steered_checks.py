@@ -103,6 +103,7 @@ def test_a_map_needs_no_capacity(tmp_path):
     assert ran.status == 0
     assert ran.check("staging.put-then-get")["status"] == "passed"
     assert ran.check("staging.capacity-is-exact")["detail"] == "needs staging.capacity"
+    assert "does not take capacity=" in " ".join(ran.output.split())
 
 
 @pytest.mark.parametrize(("claims", "status"), [(set(), "unsupported"), ({"scopes.tasks"}, "failed")])

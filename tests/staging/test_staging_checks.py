@@ -19,7 +19,8 @@ def test_a_correct_base_passes_all_that_it_claims(base):
     with closing(Suite(Options(f"planted.staging.{base}"))) as suite:
         # The map's run covers the core's checks on a single condition; the queue's is kept short.
         checks = [one for one in load_checks(["staging"]) if base == "monitor_map" or one.basic]
-        results = [suite.run(one) for one in checks]
+        slow = ("staging.stress", "staging.long-use-changes-nothing")  # `tox -e false-alarms` runs them on it
+        results = [suite.run(one) for one in checks if one.id not in slow]
     assert [one.detail for one in results if one.status not in ("passed", "unsupported")] == []
     assert any(one.status == "passed" for one in results)
 

@@ -65,7 +65,7 @@ class Outside:
         self.own_descriptors: set[int] = set()  # pipes and socket pairs with both ends in this process
         self.own_ports: set[int] = set()  # on which this process listens
         self.ours: set[int] = set()  # native ids of threads that are or were steered, and of the watchdog
-        self._native = _native_threads()
+        self._native, self._older_children = _native_threads(), _children()
         self._threads: dict[int, tuple[str, int | None]] = {}
         for thread in threading.enumerate():
             if thread.ident not in steered and not _serves_the_test_run(thread):
@@ -100,7 +100,8 @@ class Outside:
         return bool(self._threads)
 
     def process_is_running(self) -> bool:
-        return self.started_process and bool(_children())
+        """One that the search has started. Older ones are merely suspect."""
+        return self.started_process and bool(_children() - self._older_children)
 
     def is_suspect(self) -> bool:
         """Whether anything exists that might act unseen."""

@@ -29,6 +29,8 @@ class Race:
     expected = "every call to end"
     schedules = 8
     on_processes = False
+    is_long = False
+    """Whether a play takes seconds, so that a failure is not cut down."""
     locks = False
     """Whether implementations do most of their work under a lock, which changes where switches pay."""
 
@@ -121,7 +123,8 @@ class _Search:
             race = self._program(number)
             with expecting(race.expected):
                 if (result := self._explore(race, [number], race.schedules)).witness:
-                    raise self._accusation(*self._shrink(race, [number], result))
+                    found = race, [number], result
+                    raise self._accusation(*(found if race.is_long else self._shrink(*found)))
             if self._spent >= steps:
                 return
 

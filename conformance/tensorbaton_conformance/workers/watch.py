@@ -158,6 +158,8 @@ class Watch:
             if min(limits.asleep, limits.still) < math.inf:
                 self._idle.look(self._workers.processes())
             self._look = Deadline(LOOK_INTERVAL)
+            if self._silence.expired() and len(self._handles) == 1:
+                return f"timed out: it was still running after {limits.silence:g} s without progress"
             if self._silence.expired():
                 return f"hung: no rank got any further for {limits.silence:g} s"
             if self._idle.asleep > limits.asleep:

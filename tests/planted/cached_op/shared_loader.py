@@ -2,7 +2,7 @@
 
 from . import sound
 
-CAUGHT_BY = ["cached_op.racing-calls-are-right"]
+CAUGHT_BY = ["cached_op.racing-builds-are-right"]
 FAILS_BY = ["race"]
 
 LOADING = {}

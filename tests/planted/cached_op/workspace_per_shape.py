@@ -1,5 +1,7 @@
 """Keeps a workspace for every shape it has ever seen."""
 
+import numpy as np
+
 from . import sound
 
 CAUGHT_BY = ["cached_op.memory-is-bounded-over-sizes"]
@@ -10,5 +12,5 @@ class CachedOp(sound.CachedOp):
         self.workspaces = {}
 
     def __call__(self, data):
-        self.workspaces[data.shape] = data.copy()
+        self.workspaces[data.shape] = np.ones(250_000, np.float32)
         return super().__call__(data=data)

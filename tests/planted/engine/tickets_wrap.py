@@ -1,20 +1,29 @@
-"""The lowest ticket has its turn, and tickets have 16 bits."""
+"""One worker runs the operation with the lowest ticket, and tickets have 16 bits."""
 
-from . import plain
+import itertools
+import queue
+import threading
 
 CAUGHT_BY = ["engine.long-use-changes-nothing"]
-FAILS_BY = ["race"]
 
 
-class Engine(plain.Engine):
-    pushes = 0
+class Engine:
+    variable = object
 
-    def __init__(self, workers=4):
-        super().__init__(1)
+    def __init__(self):
+        self.queued, self.tickets = queue.PriorityQueue(), itertools.count()
+        threading.Thread(target=self.work, daemon=True).start()
 
-    def enqueue(self, operation):
-        self.pushes = operation.ticket = (self.pushes + 1) % 65_536
-        super().enqueue(operation)
+    def work(self):
+        while True:
+            self.queued.get()[1]()
+            self.queued.task_done()
 
-    def has_turn(self, operation, variable):
-        return min(variable.users, key=lambda one: one.ticket) is operation
+    def push(self, fn, reads, writes):
+        self.queued.put((next(self.tickets) % 65_536, fn))
+
+    def wait(self, variable):
+        self.queued.join()
+
+    def wait_all(self):
+        self.queued.join()

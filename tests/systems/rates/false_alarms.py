@@ -8,6 +8,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 AT_ONCE = 3 * len(os.sched_getaffinity(0))  # so the runs crowd each other too
+CORRECT = ("reference", "minimal", "slow", "planted.staging.monitor_map", "planted.engine.plain")
 # Each ends by itself once its standard input closes, however this process ends.
 BUSY = """
 import os, sys, threading
@@ -19,7 +20,7 @@ while True:
 
 def passes(implementation, seed):
     command = [sys.executable, "-m", "tensorbaton_ci", "check", "--impl", implementation, "--seed", str(seed)]
-    path = os.pathsep.join(map(str, [HERE, HERE.parents[2] / "examples"]))
+    path = os.pathsep.join(map(str, [HERE, HERE.parents[1], HERE.parents[2] / "examples"]))
     run = subprocess.run(
         command, env={**os.environ, "PYTHONPATH": path}, capture_output=True, text=True, timeout=3600
     )
@@ -40,7 +41,7 @@ def main(runs="20", *implementations):
             trials = [
                 pool.submit(passes, implementation, seed)
                 for seed in range(1, int(runs) + 1)
-                for implementation in implementations or ("reference", "minimal", "slow")
+                for implementation in implementations or CORRECT
             ]
         outcomes = [trial.result() for trial in trials]
     finally:

@@ -42,13 +42,16 @@ def draw(material: Material, calls: list[str], rng: random.Random) -> "OpRace":
     network = "branches" if rng.random() < 0.25 else "tiny-convolution"
     # As many shapes as a cache may just hold, so that the next one pushes the first out.
     used = rng.choice(
-        (0, 0, 1, 1, 2) if network == "branches" else (0, 0, 0, 1, 1, 2, 3, 4, 8, 8, 16, 32, 64)
+        (0, 0, 0, 1, 2) if network == "branches" else (0,) * 7 + (1, 1, 2, 3, 4, 8, 8, 16, 32, 64)
     )
     shapes = rng.choice(([0], [0, used + 1], [0, used, used + 1], [0, 0, used, used + 1, used + 2]))
-    few = ["call", *rng.choices(calls, k=2)]
+    # The threads begin with different calls of those given, so that each kind meets each other.
+    firsts = rng.sample(calls, 2) + rng.choices(calls, k=rng.choice((0, 0, 1)))
     threads = tuple(
-        tuple(Step(rng.choice(few), rng.choice(shapes)) for _ in range(rng.choice((1, 1, 2))))
-        for _ in range(rng.choice((2, 2, 3)))
+        tuple(
+            Step(call, rng.choice(shapes)) for call in [first, *rng.choices(calls, k=rng.choice((0, 0, 1)))]
+        )
+        for first in firsts
     )
     before = [Step("call", shape) for shape in range(used)] + [Step("bad call")] * (rng.random() < 0.25)
     flags = rng.choice(flag_settings(material.trial))

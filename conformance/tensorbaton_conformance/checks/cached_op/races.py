@@ -13,17 +13,23 @@ def _race(trial: Trial, calls: list[str], programs: int) -> None:
 
 @check("cached_op.racing-calls-are-right", "safety", deadline=120)
 def racing_calls_are_right(trial: Trial) -> None:
-    """Wherever threads interrupt each other's calls and builds, on a new op or a much used one, all are right."""
-    _race(trial, ["call", "call", "call", "call", "bad call", "build and call", "build another and call"], 90)
+    """Wherever threads interrupt each other's calls, on a new op or a much used one, all are right."""
+    _race(trial, ["call"] * 7 + ["bad call"], 65)
+
+
+@check("cached_op.racing-builds-are-right", "safety", deadline=120)
+def racing_builds_are_right(trial: Trial) -> None:
+    """Wherever the building of an op is interrupted by another build or a call, all come out right."""
+    _race(trial, ["build and call", "build another and call"] * 2 + ["call"], 30)
 
 
 @check("cached_op.cloning-races-calls", "safety", needs=["clone"], deadline=120)
 def cloning_races_calls(trial: Trial) -> None:
     """An op may be cloned, and the clone called, while another thread is calling it, even for the first time."""
-    _race(trial, ["clone and call"], 25)
+    _race(trial, ["clone and call", "clone and call", "call"], 25)
 
 
 @check("cached_op.racing-submits", "safety", needs=["submit"], deadline=120)
 def racing_submits(trial: Trial) -> None:
     """When threads submit and call at once, every future gets the outputs for its own input."""
-    _race(trial, ["submit"], 30)
+    _race(trial, ["submit", "submit", "submit", "call"], 30)

@@ -76,6 +76,9 @@ class EngineRace(Race):
     expected = "every push to return, every operation to run, and every wait to end"
     locks = True
 
+    def __post_init__(self) -> None:
+        self.is_long = self.age[0] > 10_000
+
     def smaller(self) -> Iterator[Race]:
         if self.age[0]:
             yield replace(self, age=(0, Access()))

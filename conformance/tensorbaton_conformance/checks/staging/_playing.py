@@ -29,7 +29,7 @@ class StagingRace(Race):
         self, trial: Trial, plan: Plan, schedules: int = Race.schedules, exact: bool = False
     ) -> None:
         self._trial, self._plan, self.schedules, self._exact = trial, plan, schedules, exact
-        self._recorder = Recorder()
+        self._recorder, self.is_long = Recorder(), plan.age > 10_000
 
     def smaller(self) -> Iterator[Race]:
         return (StagingRace(self._trial, plan, self.schedules, self._exact) for plan in self._plan.smaller())
