@@ -8,8 +8,13 @@ from tensorbaton_conformance.scheduling import Deadlock, Session, explore, unwat
 
 
 def search(function, **options):
+    before = set(threading.enumerate())
     with Session(**options) as session:
-        return explore(session, function, 60)
+        result = explore(session, function, 60)
+    for thread in set(threading.enumerate()) - before:
+        thread.join(30)
+        assert not thread.is_alive()
+    return result
 
 
 def start(function):
@@ -18,9 +23,12 @@ def start(function):
 
 def test_wait_until_does_not_sit_out_a_long_timeout():
     def waits(seconds):
-        done = []
-        start(lambda: done.append(threading.Event().wait(seconds)))
-        wait_until(lambda: done, 5)
+        done, over = [], threading.Event()
+        start(lambda: done.append(over.wait(seconds)))
+        try:
+            wait_until(lambda: done, 5)
+        finally:
+            over.set()
 
     assert search(lambda: waits(4), early_timeouts=True).witness is None
     assert isinstance(search(lambda: waits(3600)).witness.failure.error, Deadlock)

@@ -148,7 +148,7 @@ class _Search:
         def judge(run: Run) -> None:
             self._trial.advance()
             self._spent += run.cost - run.cost_of_waiting
-            away = any(turn.ending is Ending.AWAY for turn in run.turns)
+            away = not race.on_processes and any(turn.ending is Ending.AWAY for turn in run.turns)
             if run.failure is not None:
                 self._story = race.story()
                 if isinstance(run.failure.error, (Unsteerable, Stuck) if away else Unsteerable):

@@ -4,7 +4,7 @@ import threading
 
 from . import sound
 
-CAUGHT_BY = ["cached_op.clones-run-together"]
+CAUGHT_BY = ["cached_op.cloning-races-calls"]
 FAILS_BY = ["race"]
 CAPABILITIES = {"cached_op.clone"}
 

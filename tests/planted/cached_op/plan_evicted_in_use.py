@@ -2,7 +2,7 @@
 
 from . import sound
 
-CAUGHT_BY = ["cached_op.racing-shapes"]
+CAUGHT_BY = ["cached_op.racing-calls-are-right"]
 FAILS_BY = ["race"]
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from . import sound
 
-CAUGHT_BY = ["cached_op.racing-creation"]
+CAUGHT_BY = ["cached_op.racing-builds-are-right"]
 FAILS_BY = ["race"]
 
 

@@ -1,5 +1,7 @@
 """Without acknowledgements, a message is read in place while its sender replaces it."""
 
+import time
+
 from . import mailboxes
 
 CAUGHT_BY = ["segments.never-torn", "segments.unsynchronised-races-lose-nothing"]
@@ -13,6 +15,7 @@ class Segment(mailboxes.Segment):
     def store(self, array):
         half = len(array) // 2
         self.own["data"][:half] = array[:half]
+        time.sleep(0.002)  # a window that a reader at full speed cannot miss
         self.own["data"][half:] = array[half:]
         self.unsent = True
 

@@ -3,7 +3,8 @@
 import tensorbaton as tb
 
 CAPABILITIES = {"storage.atomic"}
-CAUGHT_BY = ["storage.from-array-appears-whole"]
+CAUGHT_BY = ["storage.racing-threads-lose-nothing"]
+FAILS_BY = ["race"]
 
 
 class SharedStorage(tb.SharedStorage):

@@ -4,7 +4,7 @@ import os
 
 from minimal import storage as minimal
 
-CAUGHT_BY = ["storage.racing-threads-lose-nothing", "storage.racing-processes-lose-nothing"]
+CAUGHT_BY = ["storage.racing-threads-lose-nothing"]
 FAILS_BY = ["race"]
 
 

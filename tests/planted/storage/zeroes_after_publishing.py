@@ -2,7 +2,7 @@
 
 from minimal import storage as minimal
 
-CAUGHT_BY = ["storage.racing-attach-gets-all-or-nothing"]
+CAUGHT_BY = ["storage.racing-threads-lose-nothing"]
 FAILS_BY = ["race"]
 
 

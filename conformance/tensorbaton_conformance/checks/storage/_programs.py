@@ -60,7 +60,9 @@ def draw(trial: Trial, parties: Parties, rng: random.Random, strict: bool) -> "S
             held += (verb in _OPENING) - verb.startswith(("close", "drop"))
             script.append((party, verb))
         scripts.append(tuple(script))
-    filled = trial.claims("from_array") and trial.claims("atomic") and rng.random() < 0.4
+    if rng.random() < 0.15:  # the commonest race of all, with nothing else in its way
+        before, scripts = (), [((0, "create"),), ((1, "attach"),)]
+    filled = trial.claims("from_array") and trial.claims("atomic") and rng.random() < 0.5
     kills = parties.on_processes and trial.claims("sweep") and not strict and rng.random() < 0.25
     setting = _Setting(rng.choice([100] * 9 + [1000, 1000, 300_000]), filled, strict)
     kill = (rng.randrange(count), rng.randint(1, 20)) if kills else None
