@@ -7,6 +7,7 @@ from typing import Any
 from ... import scheduling
 from ...scheduling import Session
 from ...trial.races import new_session
+from ...workers.deadline import poll_until
 from .. import Call, Trial, check, expect
 from ._subject import STATIC_ALLOC, STATIC_SHAPE, Flags, Subject, steps_per_call, under
 
@@ -33,13 +34,14 @@ def flags_do_not_serialise(trial: Trial) -> None:
     subject = Subject(trial, "resnet-small")
     stopped, passing = subject.examples(2)
 
-    def overtakings(session: Session, flags: Flags) -> int:
-        """At how many of five places in one call another can be made whole."""
+    def overtakings(session: Session, flags: Flags, seconds: float = 0) -> int:
+        """At how many places in one call another can be made whole: of five, or given `seconds` of the middle one."""
         op, steps = subject.build(flags), steps_per_call(session, subject, flags)
         stopped.run(op)
-        return sum(overtakes(session, op, steps * tenths // 10) for tenths in range(3, 8))
+        tenths = [5] if seconds else range(3, 8)
+        return sum(overtakes(session, op, steps * tenth // 10, seconds) for tenth in tenths)
 
-    def overtakes(session: Session, op: Any, step: int) -> bool:
+    def overtakes(session: Session, op: Any, step: int, seconds: float) -> bool:
         places, passed = itertools.count(), list[bool]()
 
         def hook(place: object) -> None:
@@ -47,7 +49,7 @@ def flags_do_not_serialise(trial: Trial) -> None:
                 # A hook may not wait for a steered thread, so this one runs on its own.
                 with scheduling.aside():
                     second.append(trial.start("the second call", passing.run, op))
-                    passed.append(second[0].settle())
+                    passed.append(second[0].settle() or poll_until(lambda: second[0].finished, seconds))
 
         second: list[Call[Any]] = []
         session.run(partial(stopped.run, op), hook=hook)
@@ -60,5 +62,7 @@ def flags_do_not_serialise(trial: Trial) -> None:
             return  # it takes one call at a time with or without the flags, or has no line to stop at
         for flags in (STATIC_ALLOC, STATIC_SHAPE):
             # Any one place may lie under a lock that is rightly held for a moment.
+            # A slow call looks parked too, so the verdict comes from waiting for one.
+            overtaken = overtakings(session, flags) or overtakings(session, flags, trial.patience)
             with under(flags):
-                expect(overtakings(session, flags), "a call to finish while another is half done", "none did")
+                expect(overtaken, "a call to finish while another is half done", "none did")
