@@ -7,6 +7,7 @@ _CLAIMS = {
     "scopes": "tasks reset decorator resumed_bodies reuse out_of_order carry",
     "staging": (
         "keyed ordered partial names shapes memory_limit clear copies handover timeout close placement async"
+        " processes survives_kills"
     ),
     "engine": "errors close timeout overlap lasting_errors device_work clean_exit",
     "cached_op": "static submit clone",

@@ -6,7 +6,10 @@ class Closed(RuntimeError):
 
 
 class PeerLost(ConnectionError):
-    """A rank that this call depends on has died or left. `rank` is its number."""
+    """A rank that this call depends on has died or left, or a process that held the staging map was killed.
+
+    `rank` is the rank's number, and `None` for a staging map.
+    """
 
     def __init__(self, message: str, rank: int | None = None) -> None:
         super().__init__(message)

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from .._bell import BELL_BYTES, WEAK_ORDER, Bell, fence
 from .._cuda.sharing import Deed
 from .._device import CPU
-from .bell import BELL_BYTES, WEAK_ORDER, Bell, fence
 from .gpu_memory import GpuBuffers
 from .memory import Array, Buffers, MemoryHandle
 from .plan import Plan

@@ -18,8 +18,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._bell import Bell
 from . import mpi_calls, tuning
-from .bell import Bell
 from .board import BLAME, CLOSING, LATEST, LEFT, Board
 from .memory import Array
 from .peers import NOTICE_BYTES, owned

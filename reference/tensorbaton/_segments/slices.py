@@ -7,10 +7,10 @@ rank cannot average the next version before every reader has acknowledged this o
 
 import time
 
+from .._bell import fence
 from .._deadline import Deadline
 from . import tuning
 from .arithmetic import Sum, combine
-from .bell import fence
 from .board import SLICE, Board
 from .memory import Array
 

@@ -1,4 +1,4 @@
-"""A bounded map of array tuples between the threads and tasks of one process."""
+"""A bounded map of array tuples between threads, tasks and processes."""
 
 from .map import StagingMap
 

@@ -2,14 +2,22 @@
 
 import contextlib
 import queue
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from . import stuck
 from .layout import Array, Parts
 
 
+class Alarm(Protocol):
+    is_threads: bool
+
+    def ring(self) -> bool: ...
+
+
 class ThreadAlarm:
     """A ring before the sleep is remembered. A signal handler may ring in the middle of either."""
+
+    is_threads = True
 
     def __init__(self) -> None:
         self._rings: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -31,6 +39,8 @@ class ThreadAlarm:
 
 
 class TaskAlarm:
+    is_threads = False
+
     def __init__(self) -> None:
         import asyncio  # slow to import, and loaded already wherever a task runs
 
@@ -52,11 +62,14 @@ class TaskAlarm:
 
 
 class Put:
-    __slots__ = ("alarm", "delivered", "key", "nbytes", "parts", "whole")
+    __slots__ = ("alarm", "delivered", "in_place", "key", "nbytes", "number", "parts", "sent", "whole")
 
-    alarm: ThreadAlarm | TaskAlarm  # set once the call has to wait
+    alarm: Alarm  # set once the call has to wait
+    number: int  # a shared map sets these two
+    sent: list[Any]
 
-    def __init__(self, key: int, parts: Parts, nbytes: int, whole: bool) -> None:
+    def __init__(self, key: int, parts: Parts, nbytes: int, whole: bool, in_place: bool = False) -> None:
+        self.in_place = in_place  # the map made the parts, for `putting`
         self.key = key
         self.parts = parts
         self.nbytes = nbytes
@@ -67,9 +80,10 @@ class Put:
 class Read:
     """A get, or a peek if it does not take."""
 
-    __slots__ = ("alarm", "arrays", "found", "handed", "key", "positions", "takes")
+    __slots__ = ("alarm", "arrays", "found", "handed", "key", "number", "positions", "takes")
 
-    alarm: ThreadAlarm | TaskAlarm  # set once the call has to wait
+    alarm: Alarm  # set once the call has to wait
+    number: int  # a shared map sets it
     found: int  # the key and the arrays are set once the call has succeeded
     arrays: list[Array]
 

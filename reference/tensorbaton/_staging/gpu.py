@@ -39,8 +39,11 @@ class GpuLayout(Layout):
             _cuda.gpu(destination, self.owner)
         return self.positions(indices)
 
-    def result(self, positions: tuple[int, ...], arrays: list[Any]) -> Any:
-        return super().result(positions, list(map(self._landed, arrays)))
+    def blank(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        return _cuda.gpu(self._device, self.owner).empty(shape, dtype)
+
+    def landed(self, arrays: list[Any]) -> list[Any]:
+        return list(map(self._landed, arrays))
 
     def _landed(self, staged: _Staged) -> Any:
         gpu, destination = _cuda.gpu(self._device, self.owner), current_device() or self._device

@@ -14,6 +14,7 @@ Array: TypeAlias = NDArray[Any]
 Parts: TypeAlias = list[Array | None]  # one place per component; None where it is absent
 Shape: TypeAlias = Sequence[int | None] | None
 Indices: TypeAlias = Iterable[int | str] | None
+Shapes: TypeAlias = Iterable[Sequence[int] | int] | Mapping[str, Sequence[int] | int] | None
 Values: TypeAlias = Sequence[Any] | Mapping[str, Any]
 
 # The Python numbers that each kind of dtype takes without dropping a fraction or an imaginary part.
@@ -90,10 +91,38 @@ class Layout:
             nbytes += array.nbytes
         return parts, nbytes, len(positions) == len(parts)
 
-    def result(self, positions: tuple[int, ...], arrays: list[Array]) -> Any:
+    def blanks(self, shapes: Shapes, indices: Indices) -> dict[int, tuple[int, ...]]:
+        """By position, the shapes of the arrays that `putting` hands out."""
+        if shapes is None:
+            positions = self.positions(indices)
+            listed = [self.shapes[position] for position in positions]
+        elif isinstance(shapes, Mapping):
+            positions, listed = self._by_name(shapes, indices)
+        else:
+            positions, listed = self.positions(indices), self._listed(shapes, "shapes")
+        if len(listed) != len(positions):
+            raise ValueError(f"{self.owner}: got {len(listed)} shapes for {len(positions)} components")
+        blanks: dict[int, Any] = {}
+        for position, given in zip(positions, listed, strict=True):
+            blanks[position] = shape = self._shape([given] if isinstance(given, _INTEGERS) else given)
+            if shape is None or None in shape:
+                raise ValueError(
+                    f"{self.owner}: putting needs every length of {self.label(position)}, not {shape}"
+                )
+            self._require_shape(position, blanks[position])
+        return blanks
+
+    def blank(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        return np.empty(shape, dtype)
+
+    def result(self, positions: Iterable[int], arrays: list[Array]) -> Any:
         if self.names is None:
             return arrays
         return {self.names[position]: array for position, array in zip(positions, arrays, strict=True)}
+
+    def landed(self, arrays: list[Array]) -> list[Array]:
+        """The arrays for the caller of a get or peek, from what the state held."""
+        return arrays
 
     def _by_name(self, values: object, indices: Indices) -> tuple[tuple[int, ...], list[Any]]:
         if not isinstance(values, Mapping) or self.names is None:
@@ -114,9 +143,13 @@ class Layout:
         dtype, shape = self.dtypes[position], self.shapes[position]
         if array.dtype is not dtype and array.dtype != dtype:
             raise ValueError(f"{self.owner}: {self.label(position)} has dtype {dtype}, not {array.dtype}")
-        if shape is not None and shape != array.shape and not _matches(shape, array.shape):
-            raise ValueError(f"{self.owner}: {self.label(position)} has shape {shape}, not {array.shape}")
+        if shape is not None and shape != array.shape:
+            self._require_shape(position, array.shape)
         return array.copy() if copy else array
+
+    def _require_shape(self, position: int, actual: tuple[int, ...]) -> None:
+        if (declared := self.shapes[position]) is not None and not _matches(declared, actual):
+            raise ValueError(f"{self.owner}: {self.label(position)} has shape {declared}, not {actual}")
 
     def _adopted(self, value: Any) -> Any:
         return np.asarray(to_host(value, self.owner))

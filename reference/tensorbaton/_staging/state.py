@@ -11,9 +11,10 @@ import math
 import threading
 from collections import OrderedDict
 from types import TracebackType
+from typing import Any
 
 from .._errors import Closed
-from .calls import Call, Put, Read, ThreadAlarm
+from .calls import Call, Put, Read
 from .layout import Layout, Parts
 from .order import SmallestKey
 from .waiters import Waiters, first
@@ -25,7 +26,7 @@ class _Overtaken(Exception):
 
 class State:
     def __init__(self, layout: Layout, ordered: bool, capacity: int, memory_limit: int) -> None:
-        self._layout = layout
+        self.layout = layout
         self.capacity = capacity
         self.memory_limit = memory_limit
         # Guards everything below. Re-entrant, because a signal handler may close the map, and the
@@ -40,21 +41,28 @@ class State:
         self._smallest = SmallestKey(self.complete) if ordered else None
         self.waiters = Waiters()
         self._latest: Call | None = None  # while a call is tried; if it changes, that has been overtaken
-        self.last_reader: int | None = None  # a thread's identity
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"lock": None}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, lock=threading.RLock())
 
     def clear(self) -> None:
-        self._latest = None
-        self.waiters.wake_all()  # first, as everywhere, since a call that is woken for nothing does no harm
-        complete = OrderedDict[int, Parts]()
-        smallest = self._smallest and SmallestKey(complete)
-        self.complete, self.incomplete, self.nbytes, self._smallest = complete, {}, 0, smallest
+        with self.lock:
+            self._latest = None
+            self.waiters.wake_all()  # first, as everywhere, since a call that is woken for nothing does no harm
+            complete = OrderedDict[int, Parts]()
+            smallest = self._smallest and SmallestKey(complete)
+            self.complete, self.incomplete, self.nbytes, self._smallest = complete, {}, 0, smallest
 
     def close(self, error: BaseException | None) -> None:
-        self._latest = None
-        self.waiters.wake_all()
-        if error is not None and self.error is None:
-            self.error, self._error_traceback = error, error.__traceback__
-        self.closed = True
+        with self.lock:
+            self._latest = None
+            self.waiters.wake_all()
+            if error is not None and self.error is None:
+                self.error, self._error_traceback = error, error.__traceback__
+            self.closed = True
 
     def attempt(self, call: Call) -> bool:
         """Do the call if that needs no waiting."""
@@ -103,6 +111,18 @@ class State:
             self._store(put, put.parts, completes=True, regardless=True)
         self._wake_next()
 
+    def give_back(self, read: Read) -> bool:
+        """Undo a get, whatever the bounds. False if its key has been put again since."""
+        key, parts = read.found, list(self.complete.get(read.found) or [None] * len(self.layout.dtypes))
+        if key in self.incomplete or any(parts[position] is not None for position in read.positions):
+            return False
+        for position, array in zip(read.positions, read.arrays, strict=True):
+            parts[position] = array
+        put = Put(key, parts, sum(array.nbytes for array in read.arrays), whole=True)
+        self._store(put, parts, completes=True, regardless=True)
+        self.complete.move_to_end(key, last=False)
+        return True
+
     def _wake_next(self) -> None:
         if self.complete:
             self.waiters.wake_one_keyless()
@@ -114,16 +134,16 @@ class State:
             return True
         key, parts, nbytes, completes = put.key, put.parts, put.nbytes, put.whole
         if self.closed:
-            raise Closed(f"{self._layout.owner} is closed, so key {key} was not put") from self.error
+            raise Closed(f"{self.layout.owner} is closed, so key {key} was not put") from self.error
         if key in self.complete:
-            raise ValueError(f"{self._layout.owner} already holds key {key}")
+            raise ValueError(f"{self.layout.owner} already holds key {key}")
         if key in self.incomplete:
             parts = self._joined(put)
             nbytes = sum(part.nbytes for part in parts if part is not None)
             completes = all(part is not None for part in parts)
         if nbytes > self.memory_limit > 0:
             raise ValueError(
-                f"{self._layout.owner}: key {key} can never fit, with {nbytes} bytes"
+                f"{self.layout.owner}: key {key} can never fit, with {nbytes} bytes"
                 f" against a memory limit of {self.memory_limit}"
             )
         reads = self.waiters.reads_of.get(key)
@@ -157,8 +177,8 @@ class State:
         for position in read.positions:
             array = parts[position]
             if array is None:
-                label = self._layout.label(position)
-                raise ValueError(f"{self._layout.owner}: {label} of key {key} has already been taken")
+                label = self.layout.label(position)
+                raise ValueError(f"{self.layout.owner}: {label} of key {key} has already been taken")
             # A peek copies under the lock: once a get has the array, its caller may write to it.
             arrays.append(array if read.takes else array.copy())
             nbytes += array.nbytes
@@ -174,10 +194,10 @@ class State:
             raise self.error.with_traceback(self._error_traceback)
         if self.closed:
             wanted = "no entry is left" if read.key is None else f"key {read.key} is not there"
-            raise Closed(f"{self._layout.owner} is closed, and {wanted}")
+            raise Closed(f"{self.layout.owner} is closed, and {wanted}")
         if read.key is not None and read.key not in self.incomplete and self._takes_all(read):
             for put in list(self.waiters.puts_of.get(read.key, ())):
-                if put.whole and not put.delivered and isinstance(put.alarm, ThreadAlarm):
+                if put.whole and not put.delivered and put.alarm.is_threads:
                     self._collect(read, put)
                     self.waiters.wake(put)
                     if self._latest is not read:
@@ -192,7 +212,7 @@ class State:
         return any(read.handed for read in list(self.waiters.reads_of.get(key, ())))
 
     def _takes_all(self, read: Read) -> bool:
-        return read.takes and len(read.positions) == len(self._layout.dtypes)
+        return read.takes and len(read.positions) == len(self.layout.dtypes)
 
     def _collect(self, read: Read, put: Put) -> None:
         read.arrays = [array for position in read.positions if (array := put.parts[position]) is not None]
@@ -203,8 +223,8 @@ class State:
         for position, part in enumerate(put.parts):
             if part is not None:
                 if parts[position] is not None:
-                    label = self._layout.label(position)
-                    raise ValueError(f"{self._layout.owner} already holds {label} of key {put.key}")
+                    label = self.layout.label(position)
+                    raise ValueError(f"{self.layout.owner} already holds {label} of key {put.key}")
                 parts[position] = part
         return parts
 

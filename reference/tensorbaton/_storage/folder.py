@@ -15,6 +15,7 @@ import errno
 import fcntl
 import functools
 import os
+import shutil
 import stat
 import time
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ FOLDER = "/dev/shm"
 _MODE = stat.S_ISVTX | 0o600
 _DEED = stat.S_IXUSR  # also set on a file that holds no elements, but says where on a GPU they are
 _TICKET = ".tensorbaton-ticket."
+HAS_FILES = "tensorbaton-map-"  # a storage whose name starts like this has a folder, which goes when it does
 _REMOVAL_SECONDS = 1.0  # a removal takes microseconds, unless its process has been stopped
 _LONGEST_NAME = 255
 _OPEN = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -41,6 +43,10 @@ def path_of(name: str) -> str:
     if len(os.fsencode(name)) > _LONGEST_NAME:
         raise ValueError(f"a storage's name has at most {_LONGEST_NAME} bytes, and {name[:20]!r}... has more")
     return f"{FOLDER}/{name}"
+
+
+def files_of(path: str) -> str:
+    return f"{path}.files"
 
 
 def is_storage(status: os.stat_result) -> bool:
@@ -152,6 +158,8 @@ def reap(path: str) -> bool:
         status = os.fstat(probe)
         if not (_is_ours(status) and status.st_nlink == 1 and os.path.samestat(status, os.lstat(path))):
             return False
+        if path.startswith(f"{FOLDER}/{HAS_FILES}") and not _remove_folder(files_of(path)):
+            return False
         os.unlink(path)
     except (BlockingIOError, FileNotFoundError):
         return False
@@ -159,6 +167,11 @@ def reap(path: str) -> bool:
         fcntl.flock(probe, fcntl.LOCK_UN)  # closing would not do if another thread has just forked
         os.close(probe)
     return True
+
+
+def _remove_folder(path: str) -> bool:
+    shutil.rmtree(path, ignore_errors=True)
+    return not os.path.lexists(path)
 
 
 def sweep() -> list[str]:

@@ -20,7 +20,7 @@ from .._errors import Closed
 from . import folder, process, senders
 from .gpu import GpuMapping, require_gpu_dtype
 from .layout import Shape, bytes_of, checked_dtype, checked_shape, checked_view
-from .mappings import Mapping, ask_for_huge_pages, room_for
+from .mappings import Mapping, fill, room_for
 from .sending import Reference, register_arrays
 
 # Closed handles that a queue, pool or executor may still have to send.
@@ -237,29 +237,12 @@ def sweep() -> list[str]:
 
 def _new_mapping(descriptor: int, path: str, nbytes: int, source: NDArray[Any] | None) -> Mapping:
     try:
-        _fill(descriptor, path, nbytes, source)
+        fill(descriptor, path, nbytes, source)
     except OSError as error:
         if error.errno != errno.ENOSPC or not folder.sweep():
             raise
-        _fill(descriptor, path, nbytes, source)
+        fill(descriptor, path, nbytes, source)
     return Mapping(descriptor, path, nbytes, holds=True)
-
-
-def _fill(descriptor: int, path: str, nbytes: int, source: NDArray[Any] | None) -> None:
-    """Give the file all its pages now, so that a full filesystem is an error here and not a SIGBUS later."""
-    if not nbytes:
-        return
-    with room_for(descriptor, nbytes, path):
-        ask_for_huge_pages(descriptor, path, 0, nbytes)
-        if source is not None and source.flags.c_contiguous:
-            # Copying into the mapping would take a fault for every page.
-            data, written = bytes_of(source), 0
-            while written < nbytes:
-                written += os.pwrite(descriptor, data[written:], written)
-            return
-        os.posix_fallocate(descriptor, 0, nbytes)
-    if source is not None:
-        np.ndarray(source.shape, source.dtype, np.asarray(Mapping(descriptor, path, nbytes)))[...] = source
 
 
 def _send(storage: SharedStorage) -> tuple[Any, ...]:

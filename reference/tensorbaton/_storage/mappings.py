@@ -11,10 +11,15 @@ import mmap
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import starmap
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from . import folder, senders
+from .layout import bytes_of
 
 _MAP_FIXED = 0x10
 _MADV_COLLAPSE = 25
@@ -27,9 +32,10 @@ _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
 _libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 _live: "dict[int, weakref.ref[Mapping]]" = {}
+before_letting_go: list[Callable[[], None]] = []  # at exit, for those that still need their files
 
 
-class _CtrlCAgain:
+class CtrlCAgain:
     """Python drops an exception that leaves a finalizer. One of these raises it anew once that is over."""
 
     __del__ = staticmethod(_thread.interrupt_main)
@@ -80,7 +86,7 @@ class Mapping:
             if self._unmap_when_dropped:
                 self._release()
         except KeyboardInterrupt:
-            self._interrupt = _CtrlCAgain()
+            self._interrupt = CtrlCAgain()
             self._release()
 
     def _release(self) -> None:
@@ -123,11 +129,30 @@ def ask_for_huge_pages(descriptor: int, path: str, start: int, end: int) -> None
         _libc.madvise(mapping._address + start, end - start, _MADV_COLLAPSE)
 
 
+def fill(descriptor: int, path: str, nbytes: int, source: NDArray[Any] | None) -> None:
+    """Give the file all its pages now, so that a full filesystem is an error here and not a SIGBUS later."""
+    if not nbytes:
+        return
+    with room_for(descriptor, nbytes, path):
+        ask_for_huge_pages(descriptor, path, 0, nbytes)
+        if source is not None and source.flags.c_contiguous:
+            # Copying into the mapping would take a fault for every page.
+            data, written = bytes_of(source), 0
+            while written < nbytes:
+                written += os.pwrite(descriptor, data[written:], written)
+            return
+        os.posix_fallocate(descriptor, 0, nbytes)
+    if source is not None:
+        np.ndarray(source.shape, source.dtype, np.asarray(Mapping(descriptor, path, nbytes)))[...] = source
+
+
 def live() -> list[Mapping]:
     return [mapping for reference in _live.copy().values() if (mapping := reference()) is not None]
 
 
 def let_go_of_all() -> None:
+    for hook in before_letting_go:
+        hook()
     for mapping in live():
         mapping.let_go()
 

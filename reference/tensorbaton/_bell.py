@@ -8,21 +8,20 @@ import os
 import time
 
 import numpy as np
-
-from .memory import Array
+from numpy.typing import NDArray
 
 BELL_BYTES = 64
 
 _quick = ctypes.PyDLL(None)  # for calls that never block, and so may keep the interpreter lock
 _post, _try_wait = _quick.sem_post, _quick.sem_trywait
-_timed_wait = ctypes.CDLL(None).sem_timedwait
+_libc = ctypes.CDLL(None)
 _Timespec = ctypes.c_long * 2
 
 
 class Bell:
     """Tells a sleeper to look again. It carries no news itself, so a ring too many does no harm."""
 
-    def __init__(self, memory: Array, *, new: bool) -> None:
+    def __init__(self, memory: NDArray[np.uint8], *, new: bool) -> None:
         self._semaphore = ctypes.byref(ctypes.c_char.from_buffer(memory.data))
         if new:
             _quick.sem_init(self._semaphore, 1, 0)
@@ -40,8 +39,15 @@ class Bell:
 
     def wait(self, seconds: float) -> bool:
         """Sleep until it rings, a signal arrives, or the time is up."""
-        moment = _Timespec(*divmod(time.time_ns() + int(seconds * 1e9), 10**9))
-        return not _timed_wait(self._semaphore, moment)
+        if hasattr(_libc, "sem_clockwait"):  # from glibc 2.30; the wall clock can be set back
+            return not _libc.sem_clockwait(
+                self._semaphore, time.CLOCK_MONOTONIC, _after(time.CLOCK_MONOTONIC, seconds)
+            )
+        return not _libc.sem_timedwait(self._semaphore, _after(time.CLOCK_REALTIME, seconds))
+
+
+def _after(clock: int, seconds: float) -> object:
+    return _Timespec(*divmod(time.clock_gettime_ns(clock) + int(seconds * 1e9), 10**9))
 
 
 _fence = Bell.private()._semaphore

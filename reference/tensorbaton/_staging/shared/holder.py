@@ -1,0 +1,253 @@
+"""What a shared map has in place of its own state: calls become commands, and arrays go to and from buffers."""
+
+import contextlib
+import errno
+import functools
+import math
+import pickle
+import threading
+import traceback
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..._deadline import Deadline
+from ..._storage import sweep
+from ..calls import Call, Put, Read, ThreadAlarm
+from ..layout import Array, Layout
+from ..state import State
+from .buffers import Lease, size_for
+from .membership import LOOK_SECONDS, Anchor, Membership
+from .replica import INLINE_BYTES, Failure, Replica, Waiting
+
+_T = TypeVar("_T")
+
+_holders: "weakref.WeakValueDictionary[str, Holder]" = weakref.WeakValueDictionary()
+
+
+class Holder:
+    """A process has one for each map, however often the map is sent to it."""
+
+    last_reader: int | None = None  # of no use here: a consumer may be in another process
+
+    def __init__(self, layout: Layout, anchor: Anchor, new: Replica | None = None) -> None:
+        self._layout = layout
+        self._membership = Membership(anchor, new)
+        self._errors: dict[bytes, BaseException] = {}
+        _holders[anchor.path] = self
+
+    @classmethod
+    def of_new(cls, state: State) -> "Holder":
+        return cls(state.layout, Anchor.new(), Replica(state))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, (self._layout, self._membership.anchor)
+
+    def attempt(self, call: Call) -> bool:
+        self._membership.join()
+        call.number = next(self._membership.numbers)
+        if isinstance(call, Put):
+            self._write(call)
+        return self._try(call, None)
+
+    def retry(self, call: Call, last_chance: bool) -> bool:
+        membership = self._membership
+        if last_chance:
+            membership.look_around()  # a loss comes before a timeout
+        membership.alarms[call.number] = call.alarm
+        done = self._try(call, (call.alarm.is_threads, last_chance))
+        if done or last_chance:
+            membership.alarms.pop(call.number, None)
+        elif not call.alarm.is_threads:
+            self._start_listener()
+        return done
+
+    def abandon(self, call: Call) -> None:
+        if self._membership.alarms.get(call.number) is call.alarm:
+            self._forget(call.number)
+
+    def sleep(self, call: Call, alarm: ThreadAlarm, deadline: Deadline) -> None:
+        """A process has one bell. A lone thread sleeps on it, and otherwise a listener does so for all."""
+        membership = self._membership
+        if len(membership.alarms) > 1 or not (listening := membership.listening).acquire(blocking=False):
+            self._start_listener()
+            alarm.sleep(deadline.remaining())
+            return
+        try:
+            bell = membership.bell()
+            while not alarm.sleep(0) and (left := deadline.remaining()) != 0:
+                if bell.wait(min(left or math.inf, LOOK_SECONDS)):
+                    return
+                membership.look_around()
+        finally:
+            listening.release()
+
+    def look(self, at: Callable[[State], _T]) -> _T:
+        with self._membership.lock:
+            self._membership.look_around()
+            return at(self._membership.replica().state)
+
+    def given_error(self) -> BaseException | None:
+        failure = self.look(lambda state: state.error)
+        return failure and self._error(failure)
+
+    def clear(self) -> None:
+        self._membership.join()
+        self._membership.send(("clear",))
+
+    def close(self, error: BaseException | None) -> None:
+        pickled = None
+        if error is not None:
+            self._errors.setdefault(pickled := _pickled(error), error)
+        self._membership.join()
+        self._membership.send(("close", pickled))
+
+    def blank(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        nbytes = math.prod(shape) * dtype.itemsize
+        return np.empty(shape, dtype) if nbytes <= INLINE_BYTES else self._reserve(nbytes).array(shape, dtype)
+
+    def _write(self, put: Put) -> None:
+        """The parts become arrays on buffers, where they are large, which keeps those reserved."""
+        sent: list[Any] = []
+        put.sent = sent
+        for position, array in enumerate(put.parts):
+            if array is None:
+                sent.append(None)
+            elif array.nbytes <= INLINE_BYTES:
+                sent.append((array.shape, array.nbytes, array.tobytes()))
+            else:
+                written: Any = array
+                if not put.in_place:
+                    put.parts[position] = written = self.blank(array.shape, array.dtype)
+                    np.copyto(written, array)
+                sent.append((array.shape, array.nbytes, written.base.base.buffer))
+
+    def _reserve(self, nbytes: int) -> Lease:
+        try:
+            return self._reserve_size(nbytes, size_for(nbytes))
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+        self._membership.send(("trim", math.inf))
+        sweep()
+        return self._reserve_size(nbytes, nbytes)
+
+    def _reserve_size(self, nbytes: int, size: int) -> Lease:
+        membership = self._membership
+        membership.join()
+        number = next(membership.numbers)
+        try:
+            return self._lease(number, *membership.send(("reserve", number, nbytes, size), adds=0))
+        except BaseException:
+            self._forget(number)
+            raise
+
+    def _lease(self, number: int, buffer: int, size: int, new: bool = False) -> Lease:
+        membership = self._membership
+        release = functools.partial(membership.owe, membership.join(), "release")
+        return Lease(membership.buffers.mapping(buffer, size, new), buffer, number, release)
+
+    def _try(self, call: Call, waiting: Waiting) -> bool:
+        membership = self._membership
+        with membership.lock:  # until a take is safe with its caller, since only the last can be undone
+            try:
+                if isinstance(call, Put):
+                    command = "put", call.number, call.key, call.sent, call.nbytes, call.whole, waiting
+                    result = membership.send(command, adds=None if waiting else INLINE_BYTES * len(call.sent))
+                else:
+                    result = membership.send(
+                        ("read", call.number, call.key, call.positions, call.takes, waiting)
+                    )
+                    if type(result) is tuple:
+                        self._collect(call, *result)
+            except BaseException:
+                self._forget(call.number)
+                raise
+        if not isinstance(result, Exception):
+            return bool(result)
+        membership.alarms.pop(call.number, None)
+        try:
+            if isinstance(result, Failure):
+                raise self._error(result)
+            raise result from (result.__cause__ and self._error(result.__cause__))
+        finally:
+            del result  # or its traceback would keep it, and with it this call's buffers
+
+    def _collect(self, read: Read, key: int, parts: list[Any], places: list[tuple[int, bool] | None]) -> None:
+        arrays, on_buffers, dtypes = [], [], self._layout.dtypes
+        for position, (shape, _, contents), place in zip(read.positions, parts, places, strict=True):
+            if place is None:
+                arrays.append(np.ndarray(shape, dtypes[position], bytearray(contents)))
+            else:
+                on_buffers.append(
+                    view := self._lease(read.number, contents, place[0]).array(shape, dtypes[position])
+                )
+                arrays.append(view.copy() if place[1] or Lease.are_many() else view)
+        read.found, read.arrays = key, arrays
+
+    def _forget(self, number: int) -> None:
+        membership = self._membership
+        with membership.lock:
+            membership.alarms.pop(number, None)
+            membership.tell("forget", number)
+
+    def _error(self, failure: BaseException) -> BaseException:
+        if (pickled := failure.args[0]) not in self._errors:
+            self._errors.setdefault(pickled, _unpickled(pickled))
+        return self._errors[pickled].with_traceback(None)
+
+    def _start_listener(self) -> None:
+        membership = self._membership
+        with membership.lock:
+            if not (membership.listener and membership.listener.is_alive()):
+                name = "tensorbaton staging listener"
+                membership.listener = threading.Thread(
+                    target=_listen, args=[membership], name=name, daemon=True
+                )
+                membership.listener.start()
+
+
+def _listen(membership: Membership) -> None:
+    """Replaying the log wakes this process's calls."""
+    with membership.listening:
+        rang = False
+        while True:
+            with membership.lock:
+                if not membership.alarms:
+                    membership.listener = None
+                    return
+                try:
+                    membership.replica() if rang else membership.look_around()
+                    bell = membership.bell()
+                except Exception:
+                    membership.listener = None
+                    for alarm in list(membership.alarms.values()):
+                        alarm.ring()  # each meets the error for itself
+                    return
+            rang = bell.wait(LOOK_SECONDS)
+
+
+def _received(layout: Layout, anchor: Anchor) -> Holder:
+    holder = _holders.get(anchor.path) or Holder(layout, anchor)
+    holder._membership.join()
+    return holder
+
+
+def _pickled(error: BaseException) -> bytes:
+    text = "".join(traceback.format_exception(error)).rstrip()
+    try:
+        return pickle.dumps((text, pickle.dumps(error)))
+    except Exception:
+        return pickle.dumps((text, b""))
+
+
+def _unpickled(pickled: bytes) -> BaseException:
+    """An error that does not survive pickling is replaced by one that quotes it."""
+    text, original = pickle.loads(pickled)
+    error: BaseException = RuntimeError(f"the staging map was closed with {text.splitlines()[-1]}")
+    with contextlib.suppress(Exception):
+        error = pickle.loads(original)
+    error.add_note(f"In the process that closed the map:\n{text}")
+    return error

@@ -1,0 +1,228 @@
+"""One process's place among the holders of a map: it sends commands, rings bells, and notices who has ended."""
+
+import contextlib
+import itertools
+import multiprocessing
+import multiprocessing.util
+import os
+import pickle
+import threading
+import time
+import weakref
+from typing import Any, NoReturn
+
+from ..._bell import BELL_BYTES, Bell
+from ..._errors import Closed
+from ..._process_tags import has_ended, own_tag
+from ..._storage import SharedStorage, folder, mappings
+from ..calls import Alarm
+from .buffers import Buffers
+from .follower import Follower
+from .replica import BELLS, Replica
+
+LOOK_SECONDS = 0.1  # how often the others' processes are looked at
+_SPARE_SECONDS = 1.0  # a buffer that nobody has wanted for this long is given back
+
+Command = tuple[Any, ...]
+
+_memberships: "weakref.WeakSet[Membership]" = weakref.WeakSet()
+_is_exiting = False
+
+
+class Anchor(SharedStorage):
+    """It holds the bells. The map's other files last as long as it does."""
+
+    @classmethod
+    def new(cls) -> "Anchor":
+        anchor = cls.create((BELLS, BELL_BYTES), "uint8", f"{folder.HAS_FILES}{os.urandom(12).hex()}")
+        for memory in anchor.array:
+            Bell(memory, new=True)
+        os.mkdir(folder.files_of(anchor.path), 0o700)
+        return anchor
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a shared StagingMap cannot be pickled or copied; pass it through multiprocessing")
+
+
+class Membership:
+    _id = 0  # until it has joined
+
+    def __init__(self, anchor: Anchor, new: Replica | None) -> None:
+        self.anchor, self._folder = anchor, folder.files_of(anchor.path)
+        self._bells: dict[int, Bell] = {}
+        self.buffers = Buffers(self._folder)
+        # None while it is in use, so that a call which is interrupted, or which interrupts, loads its own.
+        self._follower = new and Follower(self._folder, new)
+        self.start_afresh()
+        _memberships.add(self)
+        multiprocessing.util.register_after_fork(self, _join_unless_in_a_pool)
+        self.join()
+
+    def start_afresh(self) -> None:
+        self._id = 0
+        self.lock = threading.RLock()
+        self.numbers = itertools.count()
+        self.alarms: dict[int, Alarm] = {}  # of this process's waiting calls
+        self.listening = threading.Lock()
+        self.listener: threading.Thread | None = None
+        self._owed: dict[
+            Command, None
+        ] = {}  # commands that go with the next record; each is harmless to repeat
+        self._next_look = 0.0
+        self.buffers.unmap_all()
+
+    def join(self) -> int:
+        with self.lock:
+            if not self._id:
+                self._id = int.from_bytes(os.urandom(7))
+                self.look_around()
+            return self._id
+
+    def replica(self) -> Replica:
+        """Up to date. Hold the lock while reading it."""
+        with self.lock:
+            self.join()
+            follower, self._follower = self._follower or Follower(self._folder), None
+            follower.catch_up()
+            self._act_on_others(follower)
+            self._follower = follower
+            return follower.replica
+
+    def look_around(self) -> None:
+        """Catch up, and tell of any holder that has ended and any buffer that is no longer wanted."""
+        with self.lock:
+            replica, now = self.replica(), time.monotonic()
+            ended = [
+                name for name, member in list(replica.members.items()) if self._has_ended(name, member.tag)
+            ]
+            self._owed.update({("lose", name): None for name in ended})
+            if self._id not in replica.members:  # after those, since a newcomer is not told of earlier losses
+                self._owed["join", own_tag(), _is_exiting] = None
+            if any(buffer.spare_since < now - _SPARE_SECONDS for buffer in list(replica.pool.spare.values())):
+                self._owed["trim", now - _SPARE_SECONDS] = None
+            if self._owed:
+                self._submit(now)
+            self._next_look = now + LOOK_SECONDS
+            if ended:
+                pool = self.replica().pool
+                self.buffers.remove_strays(pool.made, pool.buffers)
+
+    def _has_ended(self, name: int, tag: str) -> bool:
+        return name != self._id and has_ended(tag)
+
+    def send(self, *commands: Command, adds: int | None = None) -> Any:
+        """The last command's result or refusal. `adds`: the bytes by which it makes the map grow."""
+        with self.lock:
+            if (now := time.monotonic()) > self._next_look:
+                self.look_around()
+            if adds is not None:
+                (self._follower or Follower(self._folder)).make_room(adds)
+            return self._submit(now, *commands)
+
+    def _submit(self, now: float, *commands: Command) -> Any:
+        owed = list(self._owed)
+        record = pickle.dumps((self._id, now, next(self.numbers), *owed, *commands))
+        follower, self._follower = self._follower or Follower(self._folder), None
+        result = follower.submit(record)
+        for command in owed:
+            self._owed.pop(command, None)
+        self._act_on_own(follower.replica)
+        if follower.is_long():
+            follower.shorten()
+        self._act_on_others(follower)
+        self._follower = follower
+        return result
+
+    def owe(self, holder: int, *command: Any) -> None:
+        """Send a command now if that can be done at once, and otherwise with the next. For finalizers too."""
+        if holder != self._id:
+            return  # it is the business of the process that this one was forked from
+        self._owed[command] = None
+        if self.lock.acquire(blocking=False):
+            try:
+                if self._follower:
+                    self.send()
+            except (OSError, Closed):
+                pass
+            finally:
+                self.lock.release()
+
+    def bell(self) -> Bell:
+        with self.lock:
+            replica = self._follower.replica if self._follower else self.replica()
+            return self._bell_of(replica, self._id)
+
+    def _bell_of(self, replica: Replica, holder: int) -> Bell:
+        number = replica.members[holder].bell
+        if number not in self._bells:
+            self._bells[number] = Bell(self.anchor.array[number], new=False)
+        return self._bells[number]
+
+    def _act_on_own(self, replica: Replica) -> None:
+        if woken := replica.woken:
+            for holder in {call[0] for call in woken if call in replica.waiting}:
+                self._bell_of(replica, holder).ring()
+            self._wake(woken)
+        if ended := replica.pool.ended:
+            self.buffers.unmap(ended)
+            self.buffers.remove(ended)
+            ended.clear()
+
+    def _act_on_others(self, follower: Follower) -> None:
+        if follower.has_skipped:
+            follower.has_skipped = False
+            follower.woken += [(self._id, number) for number in list(self.alarms)]
+            self.buffers.unmap_all()
+        if follower.woken:
+            self._wake(follower.woken)
+        if follower.ended:
+            self.buffers.unmap(follower.ended)
+            follower.ended.clear()
+
+    def _wake(self, woken: list[tuple[int, int]]) -> None:
+        for holder, number in woken:
+            if holder == self._id and (alarm := self.alarms.get(number)) and not alarm.ring():
+                self._owed["forget", number] = None
+                self.alarms.pop(number, None)
+        woken.clear()
+
+    def tell(self, *command: Any) -> None:
+        """For a command that has no result, and that goes with the next if it cannot be sent now."""
+        with self.lock, contextlib.suppress(OSError, Closed):
+            if self._id:
+                self._owed[command] = None
+                self.send()
+
+    def __del__(self) -> None:
+        if _is_exiting is False:  # late in an exit, the module's names may be gone
+            self.tell("leave")
+
+
+def _join_unless_in_a_pool(membership: Membership) -> None:
+    """A `Pool` kills its workers as a matter of course, so they count only from their first call."""
+    target = getattr(multiprocessing.current_process(), "_target", None)
+    if getattr(target, "__module__", None) != "multiprocessing.pool":
+        membership.join()
+
+
+def _before_fork() -> None:
+    for membership in list(_memberships):
+        membership.tell("fork")
+
+
+def _enter_child() -> None:
+    global _is_exiting
+    _is_exiting = False
+    for membership in list(_memberships):
+        membership.start_afresh()
+
+
+def _excuse_all() -> None:
+    global _is_exiting
+    _is_exiting = True
+    for membership in list(_memberships):
+        membership.tell("excuse")
+
+
+os.register_at_fork(before=_before_fork, after_in_child=_enter_child)
+mappings.before_letting_go.append(_excuse_all)
