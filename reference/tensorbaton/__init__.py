@@ -13,11 +13,11 @@ from ._staging import StagingMap
 from ._storage import SharedStorage, sweep
 
 if _typing.TYPE_CHECKING:
-    from ._cached_op import CachedOp, Graph, load_params, save_params
+    from ._mxnet import CachedOp, Graph, load_params, save_params
     from ._segments import Group, Segment, launch
 else:
     # These two are most of the time that an import takes, so they load on first use.
-    _HOMES = dict.fromkeys(["CachedOp", "Graph", "load_params", "save_params"], "._cached_op")
+    _HOMES = dict.fromkeys(["CachedOp", "Graph", "load_params", "save_params"], "._mxnet")
     _HOMES |= dict.fromkeys(["Group", "Segment", "launch"], "._segments")
 
     def __getattr__(name: str) -> object:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from tensorbaton._cached_op.attributes import REQUIRED
-from tensorbaton._cached_op.operators import TABLE
+from tensorbaton._mxnet.attributes import REQUIRED
+from tensorbaton._mxnet.operators import TABLE
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 

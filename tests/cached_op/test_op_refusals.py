@@ -7,8 +7,8 @@ import pytest
 
 import tensorbaton as tb
 from cached_op.small_graphs import DATA, normal, one_node, run_node, write_nodes
-from tensorbaton._cached_op.attributes import REQUIRED
-from tensorbaton._cached_op.operators import TABLE
+from tensorbaton._mxnet.attributes import REQUIRED
+from tensorbaton._mxnet.operators import TABLE
 
 IMAGE, WEIGHT, BIAS = normal(2, 3, 5, 5), normal(4, 3, 3, 3), normal(4)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cached_op.small_graphs import assert_close, normal, run_node
-from tensorbaton._cached_op.operators import OPERATORS, TABLE
+from tensorbaton._mxnet.operators import OPERATORS, TABLE
 
 X, Y = normal(2, 4, 6, 5), normal(2, 4, 6, 5, seed="y")
 POSITIVE, SMALL, COLUMN = np.abs(X) + 0.5, normal(2, 4, 3, 2), normal(1, 4, 1, 1)

@@ -6,7 +6,7 @@ import pytest
 
 import tensorbaton as tb
 from cached_op.small_graphs import DATA, assert_close, normal, write_nodes
-from tensorbaton._cached_op import symbol_file
+from tensorbaton._mxnet import symbol_file
 
 IMAGE = normal(2, 3, 6, 6)
 PARAMS = {"conv_weight": normal(4, 3, 3, 3), "bn_moving_var": normal(4) ** 2} | {

@@ -6,7 +6,7 @@ import pytest
 import gpu_cases
 import tensorbaton as tb
 from tensorbaton._cached_op.gpu.fusion import EXPRESSIONS
-from tensorbaton._cached_op.operators import TABLE
+from tensorbaton._mxnet.operators import TABLE
 
 WEIGHTED = ("Convolution", "Deconvolution", "FullyConnected", "BatchNorm", "Pooling", "Pad", "LeakyReLU")
 

@@ -19,7 +19,7 @@ ALIGNMENT = 64  # the same in every workspace, so that vector loops round the sa
 
 
 def quietly(function: Callable[..., _R], *args: object) -> _R:
-    """As in MXNet, overflow gives infinity and no warning. NumPy's setting comes back whatever Ctrl-C does."""
+    """Overflow gives infinity and no warning. NumPy's setting comes back whatever Ctrl-C does."""
     return contextvars.copy_context().run(_without_warnings, function, args)
 
 

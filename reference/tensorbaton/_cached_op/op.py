@@ -3,7 +3,6 @@
 import functools
 import os
 from collections import deque
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,10 +13,7 @@ from .._engine import Engine
 from .._errors import Closed
 from .._scopes import placement
 from . import blas
-from .atomic import FilePath
 from .backend import Array, Backend, Binding
-from .graph import Graph
-from .params_file import load_params
 from .plan import Plan
 from .planner import Planner
 from .program import Program
@@ -26,47 +22,30 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
 
-class CachedOp:
-    """Runs a graph on fixed parameters: `op(data=x)` gives a list of float32 arrays, one per head.
+class Op:
+    """Runs a program for any number of threads at once. A subclass's `__init__` supplies the program."""
 
-    `static_alloc` keeps workspaces between calls, and `static_shape` also keeps the plan bound to them.
-    Neither changes results, and any number of threads may call at once. On a GPU the outputs are CuPy's.
-    """
+    _program: Program
 
     def __init__(
         self,
-        graph: Graph | FilePath,
-        params: Mapping[str, ArrayLike] | FilePath,
-        static_alloc: bool = False,
-        static_shape: bool = False,
-        engine: Engine | None = None,
-        *,
-        device: Device | str | None = None,
-        name: str | None = None,
+        static_alloc: bool,
+        static_shape: bool,
+        engine: Engine | None,
+        device: Device | str | None,
+        name: str | None,
     ) -> None:
         self.name, self.device = placement(name, device, "cached_op")
-        for argument, value, kinds, expected in (
-            ("graph", graph, (Graph, str, os.PathLike), "a Graph or the path of a symbol file"),
-            ("params", params, (Mapping, str, os.PathLike), "a mapping or the path of a .params file"),
-            ("static_alloc", static_alloc, (int, np.bool_), "True or False"),
-            ("static_shape", static_shape, (int, np.bool_), "True or False"),
-            ("engine", engine, (Engine, type(None)), "an Engine or None"),
-        ):
-            if not isinstance(value, kinds):
-                raise TypeError(f"{self}: {argument} must be {expected}, not {value!r:.80}")
+        self._expect("static_alloc", static_alloc, (int, np.bool_), "True or False")
+        self._expect("static_shape", static_shape, (int, np.bool_), "True or False")
+        self._expect("engine", engine, (Engine, type(None)), "an Engine or None")
         self.static_alloc, self.static_shape = bool(static_alloc or static_shape), bool(static_shape)
         self._engine = engine
-        graph = graph if isinstance(graph, Graph) else Graph.load(graph)
-        params = params if isinstance(params, Mapping) else load_params(params)
-        self._backend, planner = Backend(), Planner
+        self._backend, self._planner = Backend(), Planner
         if self.device != CPU:
             from .gpu import GpuBackend, GpuPlanner
 
-            self._backend, planner = GpuBackend(self.device, str(self)), GpuPlanner
-        try:
-            self._program = Program(graph, params, planner)
-        except (TypeError, ValueError) as error:
-            raise self._named(error) from None
+            self._backend, self._planner = GpuBackend(self.device, str(self)), GpuPlanner
         # Shared with clones. Each change to it is one atomic call, so it needs no lock.
         self._idle: deque[tuple[Array, Binding | None]] = deque(maxlen=blas.MAX_CALLERS)
         self._start()
@@ -134,6 +113,10 @@ class CachedOp:
 
     def __reduce__(self) -> Any:
         raise TypeError(f"{self} cannot be copied or pickled: use clone(), or send its graph and params")
+
+    def _expect(self, argument: str, value: object, kinds: tuple[type, ...], expected: str) -> None:
+        if not isinstance(value, kinds):
+            raise TypeError(f"{self}: {argument} must be {expected}, not {value!r:.80}")
 
     def _require_open(self) -> None:
         if self._closed:

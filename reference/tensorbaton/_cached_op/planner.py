@@ -3,7 +3,7 @@
 A kernel handles two kinds of NumPy array. Constants are read-only and hold real values. Placeholders are
 views of memory that is never touched; only their shapes, strides and offsets count. So slicing and
 transposing are plain NumPy and cost nothing at run time, and "channels last" is a matter of strides:
-between kernels every array has its MXNet shape.
+between kernels every array has the shape that the graph gives it.
 """
 
 import functools
@@ -45,7 +45,7 @@ class Planner:
 
     def __init__(self, prepared: dict[Hashable, Array]) -> None:
         self.node = 0  # the position of the node being planned
-        self.rounded_down = False  # whether a Pooling that names no convention has dropped a partial window
+        self.advice = ""  # what an earlier kernel suspects to be the cause, should shapes not fit later
         self._prepared = prepared
         self._steps: list[Step] = []
         self._threads_blas = False

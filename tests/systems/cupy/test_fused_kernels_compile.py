@@ -6,7 +6,7 @@ from nvrtc import compile_for_sm_90
 import gpu_cases
 import tensorbaton as tb
 from tensorbaton._cached_op.gpu.fusion import EXPRESSIONS, Fused
-from tensorbaton._cached_op.operators import TABLE
+from tensorbaton._mxnet.operators import TABLE
 from tensorbaton_conformance import networks
 
 

@@ -9,7 +9,7 @@ from operator_cases import MAKERS, POSITIVE_ONLY, Draw
 from side_by_side import assert_same, make_inputs, make_weights, run_mxnet
 
 import tensorbaton as tb
-from tensorbaton._cached_op.operators import TABLE
+from tensorbaton._mxnet.operators import TABLE
 
 CASES = 60
 

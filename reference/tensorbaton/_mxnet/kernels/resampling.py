@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from ..._cached_op.backend import FLOAT, Array
+from ..._cached_op.planner import Planner, constant, resized
 from ..attributes import Attrs
-from ..backend import FLOAT, Array
-from ..planner import Planner, constant, resized
 from . import expect
 from .arithmetic import elementwise
 from .convolution import deconvolution, settle_deconvolution

@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ..._cached_op.backend import Array
+from ..._cached_op.planner import Planner, is_constant
 from ..attributes import Attrs
-from ..backend import Array
-from ..planner import Planner, is_constant
 from . import expect
 
 Kernel: TypeAlias = Callable[..., Array]
@@ -39,12 +39,7 @@ def elementwise(ufunc: np.ufunc) -> Kernel:
 
 
 def mismatch(plan: Planner, problem: str) -> ValueError:
-    if plan.rounded_down:
-        problem += (
-            ". If the checkpoint is from before July 2016, when Pooling rounded up, use "
-            'graph.with_attributes("Pooling", pooling_convention="full")'
-        )
-    return ValueError(problem)
+    return ValueError(problem + plan.advice)
 
 
 def broadcasting(ufunc: np.ufunc) -> Kernel:

@@ -3,13 +3,17 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .. import tuning
+from ..._cached_op import tuning
+from ..._cached_op.backend import FLOAT, Array
+from ..._cached_op.planner import Planner, along, constant, resized
 from ..attributes import Attrs
-from ..backend import FLOAT, Array
-from ..planner import Planner, along, constant, resized
 from . import expect
 
 _LOWEST = float(np.finfo(FLOAT).min)  # MXNet's maximum of a window that holds only padding
+_ROUND_UP = (
+    ". If the checkpoint is from before July 2016, when Pooling rounded up, use "
+    'graph.with_attributes("Pooling", pooling_convention="full")'
+)
 
 
 def settle_pooling(a: Attrs) -> None:
@@ -38,7 +42,8 @@ def pooling(plan: Planner, a: Attrs, x: Array) -> Array:
         windows = steps + 1 + (rest > 0 and a.pooling_convention == "full")
         if windows < 1:
             raise ValueError(f"the image is {length} long with pad {pad}, too small for kernel {a.kernel}")
-        plan.rounded_down |= rest > 0 and a.pooling_convention is None
+        if rest and a.pooling_convention is None:
+            plan.advice = _ROUND_UP
         out = plan.empty(resized(x.shape, axis, windows), x)
         combine, nothing = (np.maximum, _LOWEST) if a.pool_type == "max" else (np.add, 0.0)
         x = slide(plan, combine, nothing, x, out, axis, kernel, stride, pad)

@@ -1,7 +1,7 @@
 """The refusals that kernels share. The caller adds the node and its inputs to the message."""
 
+from ..._cached_op.backend import Array, Shape
 from ..attributes import Attrs
-from ..backend import Array, Shape
 
 MAX_AXES = 16
 MAX_LENGTH = 2**16  # of the things that planning walks along: windows, bins, resized sides, parts

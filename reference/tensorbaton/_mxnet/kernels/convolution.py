@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .. import tuning
+from ..._cached_op import tuning
+from ..._cached_op.backend import FLOAT, Array, Shape
+from ..._cached_op.planner import Planner, is_constant
 from ..attributes import Attrs
-from ..backend import FLOAT, Array, Shape
-from ..planner import Planner, is_constant
 from . import expect, products, winograd
 from .bands import bands
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..._cached_op.backend import Array
+from ..._cached_op.planner import Planner, along, resized
 from ..attributes import Attrs
-from ..backend import Array
-from ..planner import Planner, along, resized
 from . import expect
 from .arithmetic import mismatch
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..._cached_op.backend import Array
+from ..._cached_op.planner import Planner
 from ..attributes import Attrs
-from ..backend import Array
-from ..planner import Planner
 from . import expect
 from .pooling import slide
 

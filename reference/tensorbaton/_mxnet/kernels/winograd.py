@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .. import tuning
-from ..backend import FLOAT, Array, Shape
-from ..planner import Planner, constant
+from ..._cached_op import tuning
+from ..._cached_op.backend import FLOAT, Array, Shape
+from ..._cached_op.planner import Planner, constant
 from .bands import bands
 from .products import mix_rows, multiply
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..._cached_op.backend import Array, Shape
+from ..._cached_op.planner import Planner, along
 from ..attributes import Attrs
-from ..backend import Array, Shape
-from ..planner import Planner, along
 from . import expect
 
 _KEEP, _INFER, _KEEP_REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4

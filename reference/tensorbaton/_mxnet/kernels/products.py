@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .. import blas, tuning
-from ..backend import Array
-from ..planner import Planner
+from ..._cached_op import blas, tuning
+from ..._cached_op.backend import Array
+from ..._cached_op.planner import Planner
 
 
 def panels_of(plan: Planner, tag: str, matrices: Callable[..., Array], *arrays: Array) -> Array:

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from ..backend import Shape
+from ..._cached_op.backend import Shape
 
 
 def bands(grid: Shape, band_size: int) -> Iterator[tuple[slice, slice]]:
