@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 import tensorbaton as tb
-from systems.mxnet.operator_cases import MAKERS, Draw
+from systems.mxnet.operator_cases import MAKERS, Draw, suited
 
 
 def operator_cases(name, count):
@@ -15,12 +15,12 @@ def operator_cases(name, count):
         shapes, attributes = MAKERS[name](draw)
         graph, given = tb.Graph(), {f"input{i}": shape for i, shape in enumerate(shapes)}
         sources = list(map(graph.add_input, given))
-        if number % 2:
+        if number % 2 and shapes:
             sources[0], given["input0"] = graph.add("transpose", "input0"), shapes[0][::-1]
         graph.add(name, *sources, name="op", **attributes)
         weights = [key for key in graph.inputs if key not in given and key != "op_label"]
         given |= {key: _weight_shape(name, key, shapes[0], attributes) for key in weights}
-        yield graph, _values(given, number)
+        yield graph, {key: suited(name, array) for key, array in _values(given, number).items()}
 
 
 def _weight_shape(name, key, data, a):
@@ -33,6 +33,8 @@ def _weight_shape(name, key, data, a):
         return data[1], filters // groups, *a["kernel"]
     if name == "FullyConnected":
         return filters, math.prod(data[1:]) if a.get("flatten", True) else data[-1]
+    if name == "Embedding":
+        return a["input_dim"], a["output_dim"]
     if name == "UpSampling":
         return data[1], 1, *[2 * a["scale"] - a["scale"] % 2] * 2
     return (data[a.get("axis", -1 if name == "LayerNorm" else min(1, len(data) - 1))],)

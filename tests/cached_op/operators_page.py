@@ -45,6 +45,7 @@ def page():
     for operator in TABLE:
         name, *aliases = (f"`{name}`" for name in operator.names.split())
         attributes = ", ".join(attribute_text(*item) for item in operator.attributes.items())
+        name += "" if operator.on_gpu else " (CPU only)"
         rows.append(f"| {name} | {', '.join(aliases)} | {inputs_text(operator)} | {attributes} |\n")
     return INTRODUCTION + "".join(rows)
 

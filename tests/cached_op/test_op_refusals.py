@@ -192,7 +192,7 @@ def test_fuzzed_attributes_and_shapes_run_or_are_value_errors():
                 return text
         return "1"
 
-    for operator in TABLE:
+    for operator in (row for row in TABLE if row.inputs):
         name, table = operator.names.split()[0], operator.attributes
         for _ in range(3 + 12 * len(table)):
             chosen = [key for key in table if table[key].default is REQUIRED or rng.random() < 0.4]

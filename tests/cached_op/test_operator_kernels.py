@@ -40,6 +40,11 @@ NEIGHBOURS = np.stack([(X[:, max(c - 1, 0) : c + 2] ** 2).sum(1) for c in range(
 SIGMOID = 1 / (1 + np.exp(-X))
 ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
 EXTREMES = {"power": np.power, "maximum": np.maximum, "minimum": np.minimum}
+COMPARISONS = {"equal": np.equal, "not_equal": np.not_equal, "greater": np.greater, "lesser": np.less}
+COMPARISONS |= {"greater_equal": np.greater_equal, "lesser_equal": np.less_equal}
+COMPARISONS |= {name: getattr(np, name) for name in ("logical_and", "logical_or", "logical_xor")}
+WHOLE, OTHER, TABLE_ROWS = X.round(), Y.round(), normal(3, 2)
+OFFSETS = np.array([[[1, -2, 0, np.log(3)]]])
 
 # fmt: off
 CASES = [
@@ -90,6 +95,23 @@ CASES = [
     *((op, [X, LABEL], {}, X) for op in ("LinearRegressionOutput", "MAERegressionOutput")),
     *((op, [X], {}, X) for op in ("MakeLoss", "make_loss", "Dropout", "_copy", "BlockGrad")),
     ("Cast", [X], {"dtype": "float32"}, X),
+    *((op, [X], {"dtype": "float16"}, X.astype(np.float16).astype(float)) for op in ("Cast", "amp_cast")),
+    ("amp_cast", [np.array([257.0, 259, 1.006])], {"dtype": "bfloat16"}, [256, 260, 1 + 2**-7]),
+    ("amp_multicast", [X, COLUMN], {"num_outputs": 2}, COLUMN),
+    ("batch_dot", [X, Y], {"transpose_b": True}, X @ Y.swapaxes(2, 3)),
+    ("batch_dot", [X[0], Y[0]], {"transpose_a": True}, X[0].swapaxes(1, 2) @ Y[0]),
+    ("Embedding", [np.array([[[-3, 1.9, 2], [7, np.nan, np.inf]]]), TABLE_ROWS], {"input_dim": 3, "output_dim": 2},
+     TABLE_ROWS[np.array([[[0, 1, 2], [2, 0, 2]]])]),
+    ("where", [WHOLE, X, Y], {}, np.where(WHOLE, X, Y)),
+    ("where", [np.array([0.0, -2]), X, Y], {}, [Y[0], X[1]]),
+    ("_contrib_box_decode", [OFFSETS, np.array([[[10.0, 20, 4, 2]]])], {"std0": 0.5}, [[[10, 13, 14, 19]]]),
+    ("_contrib_box_decode", [OFFSETS, np.array([[[8.0, 19, 12, 21]]])], {"format": "corner", "clip": np.log(2)},
+     [[[12, 14, 16, 18]]]),
+    ("logical_not", [WHOLE], {}, 1.0 * (WHOLE == 0)),
+    *(case for name, function in COMPARISONS.items() for case in (
+        (f"_{name}", [WHOLE, OTHER], {}, 1.0 * function(WHOLE, OTHER)),
+        (f"broadcast_{name}", [WHOLE, OTHER[:1, :, :1]], {}, 1.0 * function(WHOLE, OTHER[:1, :, :1])),
+        (f"_{name}_scalar", [WHOLE], {"scalar": 1}, 1.0 * function(WHOLE, 1)))),
     *((op, [X], {}, getattr(np, op)(X)) for op in (
         "abs", "negative", "square", "exp", "sign", "floor", "ceil", "sin", "cos", "zeros_like", "ones_like")),
     *((op, [POSITIVE], {}, getattr(np, op)(POSITIVE)) for op in ("reciprocal", "sqrt", "log")),
@@ -146,7 +168,7 @@ def test_operator(op, arrays, attributes, want):
 def test_every_row_of_the_table_has_a_case():
     tested = {OPERATORS[case[0]].names for case in CASES}
     untested = [row.names.split()[0] for row in TABLE if row.names not in tested]
-    assert untested == ["Convolution", "Deconvolution"]  # they have a file of their own
+    assert untested == ["Convolution", "Deconvolution", "_arange", "_contrib_box_nms"]  # in other files
 
 
 def pooled(x, kernel, stride, pad, pool_type, pooling_convention, count_include_pad):

@@ -1,14 +1,25 @@
 """The generated kernels, compiled for the host, against the CPU's results."""
 
+import inspect
+
 import numpy as np
 import pytest
 
 import gpu_cases
 import tensorbaton as tb
-from tensorbaton._cached_op.gpu.fusion import EXPRESSIONS
+from tensorbaton._cached_op.gpu.fusion import EXPRESSIONS, with_headers
 from tensorbaton._mxnet.operators import TABLE
 
-WEIGHTED = ("Convolution", "Deconvolution", "FullyConnected", "BatchNorm", "Pooling", "Pad", "LeakyReLU")
+WEIGHTED = (
+    "Convolution",
+    "Deconvolution",
+    "FullyConnected",
+    "BatchNorm",
+    "Pooling",
+    "Pad",
+    "LeakyReLU",
+    "batch_dot",
+)
 
 
 def compare(graph, values, passed=("input0",)):
@@ -28,7 +39,7 @@ def compare(graph, values, passed=("input0",)):
 
 
 def test_every_operator(cupy):
-    for name in (row.names.split()[0] for row in TABLE):
+    for name in (row.names.split()[0] for row in TABLE if row.on_gpu):
         cases = list(gpu_cases.operator_cases(name, 12 if name in WEIGHTED else 4))
         assert sum(compare(*case) for case in cases) >= len(cases) / 2, name
 
@@ -47,17 +58,34 @@ def test_fusing_changes_no_result(cupy):
     assert all(compare(*gpu_cases.tangle(seed)) for seed in range(12))
 
 
+def test_an_operator_without_a_gpu_form_is_refused_when_the_op_is_made():
+    graph = tb.Graph()
+    graph.add("_contrib_box_nms", graph.add("relu", graph.add_input("data"), name="boxes"), name="best")
+    with pytest.raises(ValueError, match=r"box_nms at 'best': it runs only on the CPU.*with_outputs"):
+        tb.CachedOp(graph, {}, device="cuda")
+    assert tb.CachedOp(graph.with_outputs("boxes"), {}, device="cuda").inputs == ["data"]
+
+
+def test_integer_indices_and_weights_that_are_cast(cupy):
+    graph = tb.Graph()
+    table = graph.add("amp_cast", graph.add_input("table"), dtype="bfloat16")
+    graph.add("Embedding", graph.add_input("input0"), table, input_dim=3, output_dim=1)
+    assert compare(graph, {"input0": np.array([[2, -1], [9, 1]]), "table": np.array([[0.3], [1.01], [7.7]])})
+
+
 def test_each_expression_agrees_with_numpy_on_special_values(cupy):
-    special = np.array([np.nan, -np.inf, -200, -1.5, 0, 0.5, 2, 200, np.inf], np.float32)
+    special = np.array([np.nan, -np.inf, -200, -1.3, 0, 0.5, 2, 7e4, np.inf], np.float32)
     gpu = tb._cuda.gpu(tb.Device("cuda"), "the test")
-    ufuncs = [function for function in EXPRESSIONS if function is not np.copyto]
-    lines = (f"out[{i} * 81 + at] = {EXPRESSIONS[f].format('a', 'b')};" for i, f in enumerate(ufuncs))
+    functions = [function for function in EXPRESSIONS if function is not np.copyto]
+    lines = (f"out[{i} * 729 + at] = {EXPRESSIONS[f].format(*'abc')};" for i, f in enumerate(functions))
     source = f"""extern "C" __global__ void table(const float* values, float* out) {{
-        int at = threadIdx.x; if (at >= 81) return;
-        float a = values[at / 9], b = values[at % 9]; {" ".join(lines)} }}"""
-    out = gpu.empty((len(ufuncs), 9, 9), np.float32)
-    cupy.RawKernel(source, "table")((1,), (81,), (cupy.asarray(special), out))
-    operands = np.meshgrid(special, special, indexing="ij")
-    for ufunc, got in zip(ufuncs, out.get(), strict=True):
+        int at = blockIdx.x * 81 + threadIdx.x;
+        float a = values[at / 81], b = values[at / 9 % 9], c = values[at % 9]; {" ".join(lines)} }}"""
+    out = gpu.empty((len(functions), 9, 9, 9), np.float32)
+    cupy.RawKernel(with_headers(source), "table")((9,), (81,), (cupy.asarray(special), out))
+    operands = np.meshgrid(special, special, special, indexing="ij")
+    for function, got in zip(functions, out.get(), strict=True):
+        count = function.nin if isinstance(function, np.ufunc) else len(inspect.getfullargspec(function).args)
         with np.errstate(all="ignore"):
-            np.testing.assert_allclose(got, ufunc(*operands[: ufunc.nin]), rtol=1e-5, err_msg=ufunc.__name__)
+            function(*operands[:count], out=(want := np.empty_like(got)))
+        np.testing.assert_allclose(got, want, rtol=1e-5, err_msg=function.__name__)

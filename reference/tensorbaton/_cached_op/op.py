@@ -61,10 +61,38 @@ class Op:
         return list(self._program.inputs)
 
     def __call__(self, /, **inputs: ArrayLike) -> list[Array]:
+        """Run the op in this thread.
+
+        Args:
+            **inputs: An array for each name in `inputs`. Shapes may change from call to call. The arrays must
+                be floating-point, unless the graph uses them as indices. Labels may be passed, and are ignored.
+
+        Returns:
+            A new float32 array in C order for each output. On a GPU these are CuPy arrays.
+
+        Raises:
+            ValueError: An input is missing or unknown, a shape does not fit, or the call would pass a limit
+                on size. The op still works afterwards.
+            TypeError: An input has the wrong kind of element.
+            RuntimeError: The op is on a GPU, and CuPy, the driver or that GPU is missing.
+            Closed: The op is closed.
+        """
         return self._run(*self._planned(inputs))
 
     def submit(self, /, **inputs: ArrayLike) -> "Future[list[Array]]":
-        """Copy the inputs and queue the call. Bad inputs raise here; a failure to run goes to the future."""
+        """Check and copy the inputs, and queue the call on the op's engine.
+
+        Args:
+            **inputs: The same arrays as for a call. You may change them as soon as this returns.
+
+        Returns:
+            A future for the list of outputs. An error that comes while the call runs goes to the future.
+
+        Raises:
+            ValueError: An input is missing or unknown, or a shape does not fit.
+            TypeError: An input has the wrong kind of element.
+            Closed: The op or its engine is closed.
+        """
         from concurrent.futures import Future
 
         plan, arrays = self._planned(inputs)
@@ -85,7 +113,14 @@ class Op:
         return future
 
     def clone(self) -> Self:
-        """Another op with the same settings, on the same parameter memory, plans and idle workspaces."""
+        """Make another op with the same settings, without copying anything large.
+
+        Returns:
+            An op that shares this one's parameters, plans and idle workspaces. Each is closed by itself.
+
+        Raises:
+            Closed: The op is closed.
+        """
         self._require_open()
         clone = object.__new__(type(self))
         vars(clone).update(vars(self))
@@ -93,7 +128,16 @@ class Op:
         return clone
 
     def close(self, timeout: float | None = None) -> None:
-        """Refuse new calls, finish those queued on the op's own engine, and free the idle workspaces."""
+        """Refuse new calls, finish those queued on the op's own engine, and free the idle workspaces.
+
+        An engine that was passed to the op is left open, and is not waited for. Closing twice is harmless.
+
+        Args:
+            timeout: How many seconds to wait for the queued calls. The default is to wait until they finish.
+
+        Raises:
+            TimeoutError: The queued calls did not finish in time.
+        """
         self._closed = True
         if engine := self._own_engines.get(os.getpid()):
             engine.close(timeout)

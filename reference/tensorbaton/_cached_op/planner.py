@@ -142,12 +142,12 @@ class Planner:
         space, kernel = "xyz"[: taps.ndim - 1], "ijk"[: taps.ndim - 1]
         self.call(np.einsum, f"n{space}c{kernel},{kernel}c->n{space}c", windows, taps, out=out)
 
-    def apply(self, ufunc: np.ufunc, *operands: Array | float) -> Array:
-        """An element-wise call. It runs in place whenever an operand is not needed afterwards."""
+    def apply(self, function: Callable[..., object], *operands: Array | float) -> Array:
+        """An element-wise call. A ufunc runs in place whenever an operand is not needed afterwards."""
         arrays = [operand for operand in operands if isinstance(operand, np.ndarray)]
         shape = np.broadcast_shapes(*(array.shape for array in arrays))
         result = self.empty(shape, next((array for array in arrays if array.shape == shape), None))
-        self.call(ufunc, *operands, out=result)
+        self.call(function, *operands, out=result)
         return result
 
     def bound(self, ufunc: np.ufunc, x: Array, limit: float) -> Array:

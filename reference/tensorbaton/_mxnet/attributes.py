@@ -70,6 +70,10 @@ def number(default: float | None = REQUIRED) -> Attribute:
     return Attribute(parse, "a number", default)
 
 
+def any_text() -> Attribute:
+    return Attribute(str, "any text", "")
+
+
 def integer(default: int | None = REQUIRED, least: int = -_LARGEST) -> Attribute:
     return Attribute(lambda text: _integer(text, least), "an integer" + _from(least), default)
 

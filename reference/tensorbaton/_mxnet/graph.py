@@ -14,7 +14,11 @@ from .symbol_file import read_symbol, write_symbol
 
 
 class Graph:
-    """Loaded from a symbol file, or built with `add_input` and `add`; the node added last is its output."""
+    """A network as MXNet describes it: variables, operators, and the outputs, which are also called heads.
+
+    Read one from a symbol file with `Graph.load`, or start with an empty `Graph()` and build it with
+    `add_input` and `add`. A graph holds no weights. A `CachedOp` joins it with them and runs it.
+    """
 
     def __init__(self) -> None:
         self._nodes: list[Node] = []
@@ -24,7 +28,18 @@ class Graph:
 
     @classmethod
     def load(cls, path: FilePath) -> "Graph":
-        """Read a symbol file. Its operators and attributes are judged when an op is built from it."""
+        """Read a symbol file. Its operators and attributes are judged only when an op is built from it.
+
+        Args:
+            path: A symbol file in the dialect of any MXNet from 0.7 to 1.9.
+
+        Returns:
+            The graph, without any node that its outputs do not depend on.
+
+        Raises:
+            OSError: The file cannot be read.
+            FormatError: The file is cut off, damaged, of another kind or too large, or its nodes form a cycle.
+        """
         return cls._of(*read_symbol(path))
 
     @classmethod
@@ -36,7 +51,15 @@ class Graph:
         return graph
 
     def save(self, path: FilePath) -> None:
-        """Write a symbol file in the dialect of MXNet 1.9, atomically."""
+        """Write a symbol file in the dialect of MXNet 1.9. A reader sees the old file or the whole new one.
+
+        Args:
+            path: The file to make or replace.
+
+        Raises:
+            ValueError: The graph has no output, or something other than a regular file is at `path`.
+            OSError: The folder does not exist, or the file cannot be written.
+        """
         if not self._heads:
             raise ValueError("an empty graph cannot be saved")
         write_symbol(path, *reachable(self._nodes, self._heads))
@@ -63,7 +86,19 @@ class Graph:
         return [self._name_of(entry) for entry in self._heads]
 
     def with_outputs(self, names: str | Sequence[str]) -> "Graph":
-        """The part of this graph that computes `names`: nodes such as "fc1", or outputs such as "fc1_output"."""
+        """Take the part of this graph that computes some of its values. This graph stays as it is.
+
+        Args:
+            names: One name or several. A node's name, such as "fc1", stands for all of its outputs, and a name
+                such as "split0_output1" for one. Where nodes share a name, it means the last of them.
+
+        Returns:
+            A new graph with those outputs, in that order.
+
+        Raises:
+            ValueError: No name is given, or the graph has no node or output of that name.
+            TypeError: A name is not a string.
+        """
         heads = [
             entry for name in ([names] if isinstance(names, str) else names) for entry in self._find(name)
         ]
@@ -72,7 +107,18 @@ class Graph:
         return self._of(*reachable(self._nodes, heads))
 
     def with_attributes(self, target: str, /, **attributes: object) -> "Graph":
-        """A copy with `attributes` set on every node whose operator or name is `target`."""
+        """Copy this graph with attributes set on some of its nodes. This graph stays as it is.
+
+        Args:
+            target: An operator, such as "Pooling", or a node's name. Every node that matches is changed.
+            **attributes: The values to set. They are checked when an op is built from the graph.
+
+        Returns:
+            The changed copy.
+
+        Raises:
+            ValueError: No node has that operator or name.
+        """
         chosen = [node.op != VARIABLE and target in (node.op, node.name) for node in self._nodes]
         if not any(chosen):
             raise ValueError(f"no node has the operator or name {target!r}")
@@ -83,15 +129,38 @@ class Graph:
         return self._of(changed, self._heads)
 
     def add_input(self, name: str) -> str:
-        """Add a variable, and return its name in the current name scope."""
+        """Add a variable, which stands for data that a call passes or for a parameter.
+
+        Args:
+            name: Its name within the current name scope.
+
+        Returns:
+            Its full name, by which `add`, the parameters and calls refer to it.
+
+        Raises:
+            ValueError: The graph already has a node of that name.
+        """
         name = self._unused(scoped_name(name))
         self._append(Node(VARIABLE, name, {}, ()))
         return name
 
     def add(self, op: str, /, *inputs: str, name: str | None = None, **attributes: object) -> str:
-        """Add an operator, and return its name in the current name scope.
+        """Add an operator, and make it the graph's output.
 
-        Weights and labels that `inputs` leaves out become variables: "conv0_weight", "conv0_bias".
+        Args:
+            op: MXNet's name for the operator, such as "Convolution".
+            *inputs: The names of the nodes or outputs that it reads. Weights and labels that are left off the
+                end become new variables, such as "conv0_weight" and "conv0_bias".
+            name: The node's name within the current name scope. The default is the operator and a number.
+            **attributes: The operator's attributes, as Python values or as MXNet's text.
+
+        Returns:
+            The node's full name.
+
+        Raises:
+            ValueError: The operator, an attribute or an input is unknown or unsupported, the number of inputs
+                is wrong, or the name is taken. The graph then stays as it was.
+            TypeError: The operator or an input is not named by a string.
         """
         if not isinstance(op, str):
             raise TypeError(f"an operator is named by a string, not {op!r}")

@@ -15,10 +15,29 @@ from .program import GraphProgram
 
 
 class CachedOp(Op):
-    """Runs a graph on fixed parameters: `op(data=x)` gives a list of float32 arrays, one per head.
+    """Runs an MXNet graph on fixed parameters, for inference. Any number of threads may call it at once.
 
-    `static_alloc` keeps workspaces between calls, and `static_shape` also keeps the plan bound to them.
-    Neither changes results, and any number of threads may call at once. On a GPU the outputs are CuPy's.
+    `op(data=x)` returns a list of float32 arrays, one for each output of the graph. A call computes in a
+    workspace, which is memory that it has to itself, and follows a plan, which is made once for each set of
+    input shapes. The flags change speed and memory use, and never a result. An op is a context manager that
+    closes itself.
+
+    Args:
+        graph: A `Graph`, or the path of a symbol file.
+        params: A mapping from names to arrays, or the path of a `.params` file. The prefixes `arg:` and
+            `aux:` are optional, and arrays that the graph does not use are ignored. The op takes a copy.
+        static_alloc: Whether to keep large workspaces between calls. Small ones are always kept.
+        static_shape: Whether also to keep the plan bound to each workspace. It implies `static_alloc`.
+        engine: The engine on which `submit` queues calls. By default the op starts one when it needs one.
+        device: Where the op computes, such as "cpu" or "cuda:0". The default is the current device scope.
+        name: What the op's errors call it, within the current name scope.
+
+    Raises:
+        OSError: A file cannot be read.
+        FormatError: A file is cut off, damaged or of another kind.
+        ValueError: The graph is empty, a parameter is empty or given twice, or the graph has operators or
+            attributes that cannot run on this device. The message lists all of those, with their nodes.
+        TypeError: An argument has the wrong type, or a weight is not floating-point.
     """
 
     def __init__(

@@ -10,6 +10,7 @@ from .attributes import (
     REQUIRED,
     Attribute,
     Attrs,
+    any_text,
     bounds,
     choice,
     flag,
@@ -18,7 +19,18 @@ from .attributes import (
     number,
     off,
 )
-from .kernels import arithmetic, convolution, normalisation, pooling, resampling, reshaping, slicing
+from .kernels import (
+    arithmetic,
+    boxes,
+    convolution,
+    indexing,
+    normalisation,
+    pooling,
+    precision,
+    resampling,
+    reshaping,
+    slicing,
+)
 
 
 @dataclass(frozen=True)
@@ -26,10 +38,11 @@ class Operator:
     names: str  # separated by spaces; the first is MXNet's own
     kernel: Callable[..., Any]
     attributes: Mapping[str, Attribute] = field(default_factory=dict)
-    inputs: tuple[str, ...] = ("data",)  # kernels are not given a "label"
+    inputs: tuple[str, ...] = ("data",)  # kernels are not given a "label"; "indices" may be integers
     count: Callable[[Attrs], int | None] | None = None  # of inputs, where it varies; None is any number
     settle: Callable[[Attrs], None] | None = None  # checks attributes against each other, and derives more
     outputs: Callable[[Attrs], int] | None = None  # for kernels that return a list
+    on_gpu: bool = True
 
     @property
     def variadic(self) -> bool:
@@ -82,6 +95,7 @@ _BATCH_NORM = {
 _STATISTICS = (*_AFFINE, "moving_mean", "moving_var")
 _SOFTMAX = {"axis": integer(-1), "temperature": number(None), "dtype": _FLOAT32, "use_length": off(None)}
 _SCALAR = {"scalar": number(), "is_int": flag(True)}
+_BOX_FORMATS = ("corner", "center")
 _REDUCTION = {"axis": integers(None), "keepdims": flag(), "exclude": flag()}
 _DROPOUT_REMEDY = (
     ' ("always" stays random at inference; use graph.with_attributes("Dropout", mode="training"))'
@@ -96,10 +110,16 @@ TABLE = (
              _WEIGHTED, _with_bias, convolution.settle_deconvolution),
     Operator("FullyConnected", convolution.fully_connected,
              {"num_hidden": integer(least=1), "no_bias": flag(), "flatten": flag(True)}, _WEIGHTED, _with_bias),
+    Operator("batch_dot", convolution.batch_dot,
+             {"transpose_a": flag(), "transpose_b": flag(), "forward_stype": choice("default", default=None)}, _PAIR),
+    Operator("Embedding", indexing.embedding,
+             {"input_dim": integer(least=1), "output_dim": integer(least=1), "sparse_grad": flag(),
+              "dtype": choice("float32", "float16", "bfloat16", "float64", default="float32")},
+             ("indices", "weight"), settle=indexing.settle_embedding),
 
     Operator("BatchNorm BatchNorm_v1 CuDNNBatchNorm", normalisation.batch_norm, _BATCH_NORM, _STATISTICS),
     Operator("_contrib_SyncBatchNorm", normalisation.batch_norm,
-             {**_BATCH_NORM, "ndev": integer(1), "key": Attribute(str, "any text", "")}, _STATISTICS),
+             {**_BATCH_NORM, "ndev": integer(1), "key": any_text()}, _STATISTICS),
     Operator("InstanceNorm", normalisation.instance_norm, {"eps": number(1e-3)}, _AFFINE),
     Operator("LayerNorm", normalisation.layer_norm,
              {"axis": integer(-1), "eps": number(1e-5), "output_mean_var": off()}, _AFFINE),
@@ -151,13 +171,32 @@ TABLE = (
     Operator("Dropout", arithmetic.identity,
              {"p": number(0.5), "mode": choice("training", default="training", remedy=_DROPOUT_REMEDY),
               "axes": integers(), "cudnn_off": flag(None)}),
-    Operator("Cast cast", arithmetic.identity, {"dtype": choice("float32")}),
+    Operator("Cast cast", precision.cast, {"dtype": choice("float32", "float16")}),
+    Operator("amp_cast", precision.cast, {"dtype": choice("float32", "float16", "bfloat16")}),
+    Operator("amp_multicast", precision.widen, {"num_outputs": integer(least=1), "cast_narrow": off()},
+             count=lambda a: a.num_outputs, outputs=lambda a: a.num_outputs),
     *(Operator(names, arithmetic.identity) for names in ("_copy identity", "BlockGrad stop_gradient", "make_loss")),
     Operator("zeros_like", arithmetic.filled_like(0.0)),
     Operator("ones_like", arithmetic.filled_like(1.0)),
+    Operator("_arange", indexing.arange,
+             {"start": number(), "stop": number(None), "step": number(1), "repeat": integer(1, least=1),
+              "infer_range": off(), "ctx": any_text(), "dtype": choice("float32", "float16", default="float32")},
+             (), settle=indexing.settle_arange),
+    Operator("where", indexing.where, inputs=("condition", "x", "y")),
+
+    Operator("_contrib_box_decode", boxes.decode,
+             {**{f"std{index}": number(1) for index in range(4)}, "clip": number(-1),
+              "format": choice(*_BOX_FORMATS, default="center")}, ("data", "anchors")),
+    Operator("_contrib_box_nms _contrib_box_non_maximum_suppression", boxes.suppression,
+             {"overlap_thresh": number(0.5), "valid_thresh": number(0), "topk": integer(-1),
+              "coord_start": integer(2, least=0), "score_index": integer(1, least=0), "id_index": integer(-1),
+              "background_id": integer(-1), "force_suppress": flag(),
+              **dict.fromkeys(("in_format", "out_format"), choice(*_BOX_FORMATS, default="corner"))},
+             settle=boxes.settle_suppression, on_gpu=False),
 
     *(Operator(name, arithmetic.unary(getattr(np, name))) for name in (
-        "abs", "negative", "reciprocal", "square", "sqrt", "exp", "log", "sign", "floor", "ceil", "sin", "cos")),
+        "abs", "negative", "reciprocal", "square", "sqrt", "exp", "log", "sign", "floor", "ceil", "sin", "cos",
+        "logical_not")),
     Operator("rsqrt", arithmetic.unary(np.sqrt, np.reciprocal)),
     *(row for ufunc, same_shape, broadcast, scalar in (
         (np.add, "elemwise_add _add _plus _Plus", "broadcast_add broadcast_plus", "_plus_scalar _PlusScalar"),
@@ -168,6 +207,17 @@ TABLE = (
         (np.power, "_power _Power", "broadcast_power", "_power_scalar _PowerScalar"),
         (np.maximum, "_maximum _Maximum", "broadcast_maximum", "_maximum_scalar _MaximumScalar"),
         (np.minimum, "_minimum _Minimum", "broadcast_minimum", "_minimum_scalar _MinimumScalar"),
+        (np.equal, "_equal _Equal", "broadcast_equal", "_equal_scalar _EqualScalar"),
+        (np.not_equal, "_not_equal _Not_Equal", "broadcast_not_equal", "_not_equal_scalar _NotEqualScalar"),
+        (np.greater, "_greater _Greater", "broadcast_greater", "_greater_scalar _GreaterScalar"),
+        (np.greater_equal, "_greater_equal _Greater_Equal", "broadcast_greater_equal",
+         "_greater_equal_scalar _GreaterEqualScalar"),
+        (np.less, "_lesser _Lesser", "broadcast_lesser", "_lesser_scalar _LesserScalar"),
+        (np.less_equal, "_lesser_equal _Lesser_Equal", "broadcast_lesser_equal",
+         "_lesser_equal_scalar _LesserEqualScalar"),
+        (np.logical_and, "_logical_and _Logical_And", "broadcast_logical_and", "_logical_and_scalar _LogicalAndScalar"),
+        (np.logical_or, "_logical_or _Logical_Or", "broadcast_logical_or", "_logical_or_scalar _LogicalOrScalar"),
+        (np.logical_xor, "_logical_xor _Logical_Xor", "broadcast_logical_xor", "_logical_xor_scalar _LogicalXorScalar"),
     ) for row in (
         Operator(same_shape, arithmetic.elementwise(ufunc), inputs=_PAIR),
         Operator(broadcast, arithmetic.broadcasting(ufunc), inputs=_PAIR),

@@ -26,16 +26,43 @@ _BFLOAT16 = len(_DTYPES)
 
 
 def load_params(path: FilePath) -> dict[Any, NDArray[Any]]:
-    """The arrays by name as stored, `arg:` and `aux:` included; by position if the file has no names.
+    """Read the arrays of an MXNet `.params` file.
 
-    Sparse arrays come back dense and bfloat16 as float32. Null arrays, which hold nothing, are left out.
+    Sparse arrays come back dense, and bfloat16 comes back as float32. Null arrays, which hold nothing, are
+    left out.
+
+    Args:
+        path: The file, in any layout from V0 to V3.
+
+    Returns:
+        The arrays under their stored names, with any `arg:` or `aux:` prefix. If the file has no names, the
+        keys are the positions 0, 1, 2 and so on.
+
+    Raises:
+        OSError: The file cannot be read.
+        FormatError: The file is cut off, damaged, of another kind, or past a limit on size. The message
+            gives the array and the offset.
     """
     with open(os.fspath(path), "rb") as file:
         return _Reader(file, path).contents()
 
 
 def save_params(path: FilePath, arrays: Mapping[Any, ArrayLike] | Sequence[ArrayLike]) -> None:
-    """Write `arrays` atomically. A list, or a mapping from 0, 1, 2..., is saved without names."""
+    """Write arrays to an MXNet `.params` file. A reader sees the old file or the whole new one.
+
+    The layout is V2. If any array is a scalar it is V3, which MXNet reads only in NumPy-shape mode.
+
+    Args:
+        path: The file to make or replace.
+        arrays: A mapping from names to arrays. A list, or a mapping from 0, 1, 2 and so on, is saved without
+            names.
+
+    Raises:
+        TypeError: `arrays` is neither a mapping nor a list, a name is not a string, or the format has no
+            code for an array's dtype.
+        ValueError: Something other than a regular file is at `path`.
+        OSError: The folder does not exist, or the file cannot be written.
+    """
     if isinstance(arrays, list | tuple):
         arrays = dict(enumerate(arrays))
     if not isinstance(arrays, Mapping):

@@ -15,7 +15,10 @@ from .attributes import Attrs
 from .graph import Graph
 from .kernels import arithmetic, convolution, expect, normalisation
 from .node import VARIABLE, Entry, Node, reachable
+from .operators import OPERATORS
 from .resolving import Unsupported, listing, output_count, resolve, suggestion
+
+_CPU_ONLY = "it runs only on the CPU; graph.with_outputs gives the part of the graph that comes before it"
 
 
 @dataclass(slots=True)
@@ -31,7 +34,7 @@ class GraphProgram(Program):
         self._nodes, self._heads = reachable(graph.nodes, graph.heads)
         if not self._heads:
             raise ValueError("the graph is empty")
-        self._operations = _needed(_operations(self._nodes, self._heads), self._heads)
+        self._operations = _needed(_operations(self._nodes, self._heads, planner.for_gpu), self._heads)
         self._readers: dict[Entry, Node] = {}  # the first of each, for messages
         for index, operation in self._operations.items():
             for entry in operation.inputs:
@@ -42,6 +45,13 @@ class GraphProgram(Program):
             if self._nodes[entry[0]].op == VARIABLE:
                 self._variables[self._nodes[entry[0]].name].append(entry)
         self._labels = {node.name for node in self._nodes if node.op == VARIABLE} - self._variables.keys()
+        self._indices = {  # the variables that may be integers
+            self._nodes[index].name
+            for node in self._nodes
+            if node.op != VARIABLE
+            for (index, _), role in zip(node.inputs, OPERATORS[node.op].inputs, strict=False)
+            if role == "indices" and self._nodes[index].op == VARIABLE
+        }
         self._constants: dict[Entry, Array] = {}
         keys = _keys_by_name(params)
         with np.errstate(all="ignore"):
@@ -109,7 +119,7 @@ class GraphProgram(Program):
         if type(array) is not np.ndarray:
             array = (_cuda.as_array if self._planner.for_gpu else _cuda.to_host)(value, name)
             array = array if _cuda.on_gpu(array) else np.asarray(array)
-        if array.dtype.kind != "f":
+        if array.dtype.kind not in ("fiu" if name in self._indices else "f"):
             raise TypeError(f"{self._role(name)} is {array.dtype}: expected float32, float16 or float64")
         if not array.size or array.ndim > expect.MAX_AXES:
             expected = f"at least one element, and at most {expect.MAX_AXES} axes"
@@ -136,7 +146,7 @@ class GraphProgram(Program):
         return f"input {name!r}" + (f" of {reader}" if reader else "")
 
 
-def _operations(nodes: list[Node], heads: list[Entry]) -> dict[int, _Operation]:
+def _operations(nodes: list[Node], heads: list[Entry], for_gpu: bool) -> dict[int, _Operation]:
     operations = {}
     refused: dict[tuple[str, str], list[str]] = defaultdict(list)
     for index, node in enumerate(nodes):
@@ -147,7 +157,9 @@ def _operations(nodes: list[Node], heads: list[Entry]) -> dict[int, _Operation]:
                 for problem in error.problems:
                     refused[node.op, problem].append(node.name)
             else:
-                inputs = node.inputs[:-1] if operator.inputs[-1] == "label" else node.inputs
+                if for_gpu and not operator.on_gpu:
+                    refused[node.op, _CPU_ONLY].append(node.name)
+                inputs = node.inputs[:-1] if "label" in operator.inputs else node.inputs
                 operations[index] = _Operation(operator.kernel, attrs, list(inputs))
     counts = {index: output_count(nodes[index]) or 1 for index in operations}
     for index, output in sorted({*heads, *(entry for node in nodes for entry in node.inputs)}):

@@ -26,9 +26,11 @@ def resolve(node: Node, count_inputs: bool = True) -> tuple[Operator, Attrs]:
             operator.settle(attrs)
         except ValueError as error:
             problems.append(str(error))
-    expected = operator.arity(attrs) or max(1, len(node.inputs))
+    if (expected := operator.arity(attrs)) is None:
+        expected = max(1, len(node.inputs))
     if count_inputs and len(node.inputs) != expected:
-        roles = "" if operator.variadic else f" ({', '.join(operator.inputs[:expected])})"
+        named = not operator.variadic and 0 < expected <= len(operator.inputs)
+        roles = f" ({', '.join(operator.inputs[:expected])})" if named else ""
         problems.append(f"expected {expected} inputs{roles}, not {len(node.inputs)}")
     if problems:
         raise Unsupported(node, problems)

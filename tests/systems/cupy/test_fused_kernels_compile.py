@@ -5,14 +5,14 @@ from nvrtc import compile_for_sm_90
 
 import gpu_cases
 import tensorbaton as tb
-from tensorbaton._cached_op.gpu.fusion import EXPRESSIONS, Fused
+from tensorbaton._cached_op.gpu.fusion import EXPRESSIONS, Fused, with_headers
 from tensorbaton._mxnet.operators import TABLE
 from tensorbaton_conformance import networks
 
 
-def sources(op, data):
+def sources(op, *data):
     """Planning needs no device."""
-    return {step[0].source for step in op._program.plan([data])._steps if isinstance(step[0], Fused)}
+    return {step[0].source for step in op._program.plan(data)._steps if isinstance(step[0], Fused)}
 
 
 def assert_all_compile(found):
@@ -28,16 +28,17 @@ def test_a_mistake_is_noticed():
 
 def test_every_expression():
     kernel = 'extern "C" __global__ void fused(float* x) {{ x[2] = {}; }}'
-    assert_all_compile([kernel.format(text.format("x[0]", "x[1]")) for text in EXPRESSIONS.values()])
+    expressions = [text.format("x[0]", "x[1]", "x[2]") for text in EXPRESSIONS.values()]
+    assert_all_compile([with_headers(kernel.format(expression)) for expression in expressions])
 
 
 def test_the_kernels_of_every_operator():
     cases = [case for row in TABLE for case in gpu_cases.operator_cases(row.names.split()[0], 12)]
     found = set()
     for graph, values in [*cases, *map(gpu_cases.tangle, range(12)), *map(gpu_cases.depthwise, (3, 5))]:
-        data = values.pop("input0")
+        data = [values.pop("input0")] if values else []
         with contextlib.suppress(ValueError):  # some random cases make no sense
-            found |= sources(tb.CachedOp(graph, values, device="cuda"), data)
+            found |= sources(tb.CachedOp(graph, values, device="cuda"), *data)
     assert len(found) > 100
     assert_all_compile(found)
 

@@ -18,6 +18,7 @@ from test_gpu_operators import (
     test_each_expression_agrees_with_numpy_on_special_values,
     test_every_operator,
     test_fusing_changes_no_result,
+    test_integer_indices_and_weights_that_are_cast,
     test_weights_that_are_passed_on_each_call,
 )
 from test_gpu_staging import test_a_stream_that_was_set_with_use_stays_current

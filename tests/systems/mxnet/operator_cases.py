@@ -2,6 +2,8 @@
 
 import random
 
+import numpy as np
+
 MAKERS = {}
 
 
@@ -42,27 +44,47 @@ def plain(names, **options):
     cases(names)(lambda d: ([d.shape()], d.some(**{key: d.choice(one) for key, one in options.items()})))
 
 
-POSITIVE_ONLY = {"sqrt", "rsqrt", "log", "_power", "broadcast_power", "_power_scalar", "_rpower_scalar"}
+_COMPARISONS = ["equal", "not_equal", "greater", "greater_equal", "lesser", "lesser_equal"]
+_COMPARISONS += ["logical_and", "logical_or", "logical_xor"]
 _ARITHMETIC = ["add", "sub", "mul", "div"]
 _SCALAR = ["plus", "minus", "mul", "div", "power", "maximum", "minimum", "rminus", "rdiv", "rpower"]
 
+_POSITIVE_ONLY = {"sqrt", "rsqrt", "log", "_power", "broadcast_power", "_power_scalar", "_rpower_scalar"}
+
+
+def suited(name, x):
+    """Random values between -2 and 2, made into an input that tries operator `name`."""
+    if name in _POSITIVE_ONLY:
+        return abs(x)
+    if name in ("where", "logical_not") or any(word in name for word in _COMPARISONS):
+        return (x * 2).round() / 2  # with ties and zeros
+    if name == "_contrib_box_nms":  # boxes that overlap, equal scores, and few classes
+        return (x * 2).round() / 2 + (np.arange(x.shape[-1]) >= x.shape[-1] - 2).astype(x.dtype) * 2
+    return x * 4 if name == "Embedding" else x
+
+
 plain("relu sigmoid tanh softsign _copy BlockGrad make_loss zeros_like ones_like Flatten")
-plain("abs negative reciprocal square sqrt rsqrt exp log sign floor ceil sin cos")
+plain("abs negative reciprocal square sqrt rsqrt exp log sign floor ceil sin cos logical_not")
 plain("hard_sigmoid", alpha=[1 / 6, 2], beta=[0, 0.3])
 plain("Dropout", p=[0, 0.9], mode=["training"])
 plain("MakeLoss", grad_scale=[3], normalization=["batch", "valid"])
 plain("LinearRegressionOutput MAERegressionOutput LogisticRegressionOutput", grad_scale=[3])
 plain("LeakyReLU", act_type=["leaky", "prelu", "elu", "selu", "rrelu"], slope=[0.1, 2, -1], upper_bound=[0.5])
-cases("Cast")(lambda d: ([d.shape()], {"dtype": "float32"}))
+cases("Cast amp_cast")(lambda d: ([d.shape()], {"dtype": d.choice(["float32", "float16", "float16"])}))
+cases("amp_multicast")(lambda d: ([d.shape()] * (count := d.randint(1, 3)), {"num_outputs": count}))
 cases("clip")(lambda d: ([d.shape()], {"a_min": d.choice([-0.5, 0]), "a_max": d.choice([0.5, 6])}))
 cases("add_n")(lambda d: ([d.shape()] * d.randint(1, 5), {}))
 cases(" ".join(f"_{name}_scalar" for name in _SCALAR))(
     lambda d: ([d.shape()], {"scalar": d.choice([2, 0.5, 1.25])})
 )
 cases("_power _maximum _minimum elemwise_" + " elemwise_".join(_ARITHMETIC))(lambda d: ([d.shape()] * 2, {}))
+cases(" ".join(f"_{name}" for name in _COMPARISONS))(lambda d: ([d.shape()] * 2, {}))
+cases(" ".join(f"_{name}_scalar" for name in _COMPARISONS))(
+    lambda d: ([d.shape()], {"scalar": d.choice([0, 0.5, -1, 0.3])})
+)
 
 
-@cases(" ".join(f"broadcast_{name}" for name in [*_ARITHMETIC, "power", "maximum", "minimum"]))
+@cases(" ".join(f"broadcast_{name}" for name in [*_ARITHMETIC, "power", "maximum", "minimum", *_COMPARISONS]))
 def broadcasting(d):
     shape = d.shape()
     return d.sample([d.with_ones(shape), d.with_ones(shape)[d.randrange(len(shape)) :]], 2), {}
@@ -101,6 +123,62 @@ def fully_connected(d):
         "num_hidden": d.randint(1, 9),
         **d.some(no_bias=d.flag(), flatten=d.flag()),
     }
+
+
+@cases("batch_dot")
+def batch_dot(d):
+    stack, (rows, inner, columns) = d.shape(d.randint(1, 3), 1, 3), d.shape(3, 1, 4)
+    attributes = d.some(transpose_a=d.flag(), transpose_b=d.flag())
+    left = (inner, rows) if attributes.get("transpose_a") else (rows, inner)
+    right = (columns, inner) if attributes.get("transpose_b") else (inner, columns)
+    return [stack + left, stack + right], attributes
+
+
+@cases("Embedding")
+def embedding(d):
+    sizes = {"input_dim": d.randint(1, 9), "output_dim": d.randint(1, 5)}
+    return [d.shape()], sizes | d.some(dtype="float32", sparse_grad=d.flag())
+
+
+@cases("_arange")
+def arange(d):
+    start, step = d.choice([0, -3, 2.5]), d.choice([1, 2, 0.1, -1.5])
+    span = {"start": start, "stop": start + step * d.choice([1, 3, 7.5, 40]), "step": step}
+    limits = d.choice([span, span, {"start": d.choice([1, 20, 4.5])}])
+    return [], limits | d.some(repeat=d.randint(1, 3), infer_range=False, dtype="float32")
+
+
+@cases("where")
+def where(d):
+    shape = d.shape()
+    return [d.choice([shape, shape[:1]]), shape, shape], {}
+
+
+@cases("_contrib_box_decode")
+def box_decode(d):
+    batch, boxes = d.shape(2)
+    scales = {f"std{index}": d.choice([0.1, 0.2, 1.5]) for index in range(4)}
+    attributes = d.some(**scales, clip=d.choice([-1, 0, 0.1, 1]), format=d.choice(["corner", "center"]))
+    return [(batch, boxes, 4), (1, boxes, 4)], attributes
+
+
+@cases("_contrib_box_nms")
+def box_nms(d):
+    width = d.choice([5, 6, 6, 7])
+    score, *others = d.sample(range(width - 4), width - 4)
+    attributes = d.some(
+        overlap_thresh=d.choice([0, 0.1, 0.25, 0.7]),
+        valid_thresh=d.choice([-5, -0.5, 0.5]),
+        topk=d.choice([-1, 0, 1, 9, 100]),
+        id_index=d.choice(others or [-1]),
+        background_id=d.choice([0, 1]),
+        force_suppress=d.flag(),
+        in_format=d.choice(["corner", "center"]),
+        out_format=d.choice(["corner", "center"]),
+    )
+    if (width, score) != (6, 1):
+        attributes |= {"coord_start": width - 4, "score_index": score}
+    return [(*d.shape(2, 1, 3)[d.randint(0, 2) :], d.randint(1, 60), width)], attributes
 
 
 @cases("BatchNorm")

@@ -27,6 +27,8 @@ def make_weights(symbol, shapes):
 
 
 def run_mxnet(symbol, weights, inputs):
+    if not symbol.list_inputs():  # which MXNet's cached op refuses
+        return [output.asnumpy() for output in symbol.eval()]
     arrays = {name[4:]: array for name, array in weights.items()}
     arrays |= {name: mx.nd.array(array) for name, array in inputs.items()}
     sizes = symbol.infer_shape(**{name: array.shape for name, array in inputs.items()})[0]
@@ -41,7 +43,7 @@ def run_mxnet(symbol, weights, inputs):
 
 def load_in_reference(symbol, weights, folder, **flags):
     paths = str(folder / "net-symbol.json"), str(folder / "net-0000.params")
-    symbol.save(paths[0])
+    symbol.save(paths[0], remove_amp_cast=False)
     mx.nd.save(paths[1], weights)
     return tb.CachedOp(*paths, **flags)
 

@@ -3,9 +3,8 @@
 import json
 
 import mxnet as mx
-import numpy as np
 import pytest
-from operator_cases import MAKERS, POSITIVE_ONLY, Draw
+from operator_cases import MAKERS, Draw, suited
 from side_by_side import assert_same, make_inputs, make_weights, run_mxnet
 
 import tensorbaton as tb
@@ -25,7 +24,7 @@ def make_symbol(name, sources, attributes):
 
 def as_alias(symbol, alias, path):
     """MXNet saves an operator under its own name; old files have the others."""
-    document = json.loads(symbol.tojson())
+    document = json.loads(symbol.tojson(remove_amp_cast=False))
     document["nodes"][-1]["op"] = alias
     path.write_text(json.dumps(document))
     return path
@@ -38,9 +37,7 @@ def test_operator(row, tmp_path):
     for number in range(CASES):
         sizes, attributes = case = MAKERS[name](draw)
         shapes = {f"input{i}": size for i, size in enumerate(sizes)}
-        inputs = make_inputs(shapes, number)
-        if name in POSITIVE_ONLY:
-            inputs = {key: np.abs(array) for key, array in inputs.items()}
+        inputs = {key: suited(name, array) for key, array in make_inputs(shapes, number).items()}
         try:
             symbol = make_symbol(name, shapes, attributes)
             weights = make_weights(symbol, shapes)

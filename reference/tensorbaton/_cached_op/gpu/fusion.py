@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backend import FLOAT, Array, Shape
+from ..elementwise import round_to_bfloat16, round_to_float16, select
 from ..plan import Block, Step, View
 
 # A kernel's arguments may take 4 KiB, which these reach only with more axes than any array has.
 MAX_OPERANDS = 24
 MAX_STEPS = 48
 
-# As in NumPy, each of them passes on a NaN.
+# Each of them treats a NaN as NumPy does.
 EXPRESSIONS: dict[object, str] = {
     np.copyto: "{0}",
     np.add: "{0} + {1}",
@@ -27,17 +28,33 @@ EXPRESSIONS: dict[object, str] = {
     np.power: "powf({0}, {1})",
     np.maximum: "{0} > {1} || {0} != {0} ? {0} : {1}",
     np.minimum: "{0} < {1} || {0} != {0} ? {0} : {1}",
+    np.fmax: "{0} > {1} || {1} != {1} ? {0} : {1}",
     np.logaddexp: "({0} > {1} ? {0} : {1}) + log1pf({0} == {1} ? 1.0f : expf(-fabsf({0} - {1})))",
     np.negative: "-{0}",
     np.reciprocal: "1.0f / {0}",
     np.square: "{0} * {0}",
     np.sign: "{0} > 0 ? 1.0f : {0} < 0 ? -1.0f : {0}",
     np.abs: "fabsf({0})",
+    np.equal: "{0} == {1}",
+    np.not_equal: "{0} != {1}",
+    np.greater: "{0} > {1}",
+    np.greater_equal: "{0} >= {1}",
+    np.less: "{0} < {1}",
+    np.less_equal: "{0} <= {1}",
+    np.logical_and: "{0} != 0 && {1} != 0",
+    np.logical_or: "{0} != 0 || {1} != 0",
+    np.logical_xor: "({0} != 0) != ({1} != 0)",
+    np.logical_not: "{0} == 0",
+    select: "{0} != 0 ? {1} : {2}",
+    round_to_float16: "float(__half({0}))",
+    round_to_bfloat16: "float(__nv_bfloat16({0}))",
     **{
         ufunc: f"{ufunc.__name__}f({{0}})"
         for ufunc in (np.sqrt, np.exp, np.expm1, np.log, np.tanh, np.sin, np.cos, np.floor, np.ceil)
     },
 }
+
+_HEADERS = {"__half": "cuda_fp16.h", "__nv_bfloat16": "cuda_bf16.h"}
 
 _SOURCE = """
 struct Sizes {{
@@ -137,7 +154,7 @@ class _Run:
         )
         integers = [math.prod(lengths), *lengths, *(stride for each in strides for stride in each)]
         sizes = struct.pack(f"{len(integers)}q{len(numbers) + 1}d", *integers, *numbers, 0)
-        kernel: Any = Fused(source, math.prod(lengths), sizes)
+        kernel: Any = Fused(with_headers(source), math.prod(lengths), sizes)
         return Step(kernel, tuple(self.arrays[access] for access in places), {})
 
 
@@ -168,6 +185,11 @@ def fused(steps: list[Step], outputs: list[View | Array]) -> list[Step]:
         needed_later |= _blocks([*step.args, *step.keywords.values()])
         result.append(step)
     return result[::-1]
+
+
+def with_headers(source: str) -> str:
+    """Only with those that it needs, since they are slow to compile."""
+    return "".join(f"#include <{header}>\n" for name, header in _HEADERS.items() if name in source) + source
 
 
 def _blocks(operands: Iterable[object]) -> set[Block]:

@@ -1,4 +1,4 @@
-"""Convolutions and fully connected layers. Inside this file images are (batch, *space, channels)."""
+"""Convolutions and other matrix products. Inside this file images are (batch, *space, channels)."""
 
 import math
 
@@ -171,3 +171,17 @@ def fully_connected(plan: Planner, a: Attrs, x: Array, weight: Array, bias: Arra
     out = plan.matmul(plan.reshape(x, (-1, features)), plan.contiguous(weight).T)
     _add_bias(plan, out, None if bias is None else plan.reshape(bias, (-1,)))
     return out.reshape(*leading, a.num_hidden)
+
+
+def batch_dot(plan: Planner, a: Attrs, left: Array, right: Array) -> Array:
+    expect.rank(left, 3)
+    stack = left.shape[:-2]
+    if right.shape[:-2] != stack:
+        raise ValueError(f"expected equal stacks of matrices, not {stack} and {right.shape[:-2]}")
+    left, right = (plan.reshape(x, (-1, *x.shape[-2:])) for x in (left, right))
+    left, right = (
+        x.swapaxes(1, 2) if turn else x for x, turn in ((left, a.transpose_a), (right, a.transpose_b))
+    )
+    if left.shape[2] != right.shape[1]:
+        raise ValueError(f"matrices of shapes {left.shape[1:]} and {right.shape[1:]} cannot be multiplied")
+    return plan.matmul(left, right).reshape(*stack, left.shape[1], right.shape[2])
