@@ -1,6 +1,5 @@
 """Element-wise steps for which NumPy has no ufunc. Like a ufunc, each has an expression in `gpu.fusion`."""
 
-import ml_dtypes
 import numpy as np
 
 from .backend import Array
@@ -15,4 +14,6 @@ def round_to_float16(x: Array, *, out: Array) -> None:
 
 
 def round_to_bfloat16(x: Array, *, out: Array) -> None:
+    import ml_dtypes  # which few graphs need
+
     out[...] = x.astype(ml_dtypes.bfloat16)
