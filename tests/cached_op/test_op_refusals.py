@@ -7,8 +7,8 @@ import pytest
 
 import tensorbaton as tb
 from cached_op.small_graphs import DATA, normal, one_node, run_node, write_nodes
-from tensorbaton._cached_op.attributes import REQUIRED
-from tensorbaton._cached_op.operators import TABLE
+from tensorbaton._mxnet.attributes import REQUIRED
+from tensorbaton._mxnet.operators import TABLE
 
 IMAGE, WEIGHT, BIAS = normal(2, 3, 5, 5), normal(4, 3, 3, 3), normal(4)
 
@@ -192,7 +192,7 @@ def test_fuzzed_attributes_and_shapes_run_or_are_value_errors():
                 return text
         return "1"
 
-    for operator in TABLE:
+    for operator in (row for row in TABLE if row.inputs):
         name, table = operator.names.split()[0], operator.attributes
         for _ in range(3 + 12 * len(table)):
             chosen = [key for key in table if table[key].default is REQUIRED or rng.random() < 0.4]
