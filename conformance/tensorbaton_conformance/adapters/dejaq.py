@@ -10,16 +10,19 @@ import dejaq
 from ._queues import QueueMap
 
 __version__ = importlib.metadata.version("dejaq")
-CAPABILITIES = {"staging.timeout", "staging.memory_limit", "staging.copies"}
+# It does not promise the last. It is claimed so that what a kill does to it is on record.
+CAPABILITIES = {
+    f"staging.{name}" for name in ("timeout", "memory_limit", "copies", "processes", "survives_kills")
+}
 
 
 class StagingMap(QueueMap):
-    def __init__(self, dtypes: Sequence[str], memory_limit: int = 10_000_000) -> None:
+    def __init__(self, dtypes: Sequence[str], memory_limit: int = 10_000_000, shared: bool = False) -> None:
         name = uuid.uuid4().hex
         self.entries = dejaq.DejaQueue(memory_limit, name=name)
-        # Threads need no names, and a check that is killed would leave them behind.
-        for path in Path("/dev/shm").glob(f"*{name}*"):
-            path.unlink()
+        if not shared:  # threads need no names, and a check that is killed would leave them behind
+            for path in Path("/dev/shm").glob(f"*{name}*"):
+                path.unlink()
 
     def size(self) -> int:
         return int(self.entries.nitems)

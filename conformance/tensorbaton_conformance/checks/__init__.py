@@ -7,7 +7,7 @@ from ..trial.calls import Call
 from ..trial.expectations import expect, expect_close, expect_equal, expect_raises, shown
 from ..trial.parties import Parties, Threads, in_batches, settle
 from ..trial.processes import Link, Process
-from ..trial.races import Race, Unsteerable, search
+from ..trial.races import Race, Unsteerable, new_session, search
 from ..workers.deadline import Deadline
 from ..workers.reaper import SHARED_MEMORY
 
@@ -34,6 +34,7 @@ __all__ = [
     "expect_equal",
     "expect_raises",
     "in_batches",
+    "new_session",
     "search",
     "settle",
     "shown",

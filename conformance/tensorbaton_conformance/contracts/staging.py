@@ -1,4 +1,4 @@
-"""The staging map: entries of typed arrays under integer keys, passed between threads."""
+"""The staging map: entries of typed arrays under integer keys, passed between threads or processes."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
@@ -70,6 +70,8 @@ CONTRACT = Contract(
         "close": "`close(error=None)`",
         "placement": "`device=` and `name=`, shown as `.device` and `.name`",
         "async": "`await async_put(...)` and `await async_get(...)`, which may be cancelled",
+        "processes": "`shared=True`: the map serves the processes that inherit it, or get it from `multiprocessing`",
+        "survives_kills": "such a process may be killed at any instant; each other's next wait then raises `PeerLost`",
     },
     usages=[
         Usage("StagingMap", "dtypes"),
@@ -94,5 +96,6 @@ CONTRACT = Contract(
         Usage("StagingMap", "dtypes, device=, name=", "placement"),
         Usage("StagingMap.async_put", "key, values", "async"),
         Usage("StagingMap.async_get", "", "async"),
+        Usage("StagingMap", "dtypes, shared=", "processes"),
     ],
 )

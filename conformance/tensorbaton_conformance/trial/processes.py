@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import multiprocessing
 import os
 import pickle
 import signal
@@ -80,7 +81,7 @@ class Process(Link):
     """Runs `function(link, *arguments)` in a forked copy, or with `fresh` in a new interpreter.
 
     A forked copy leaves through `os._exit`. A fresh one shares nothing with its parent, not even
-    multiprocessing's helpers, and shuts down as any script does.
+    multiprocessing's helpers, and shuts down as any script does. With `method`, multiprocessing starts it in that way.
     """
 
     def __init__(
@@ -90,12 +91,19 @@ class Process(Link):
         fresh: bool,
         name: str,
         patience: float | None,
+        method: str | None = None,
     ) -> None:
         ours, theirs = Pipe()
         super().__init__(ours, name, patience)
         self.exit_code: int | None = None
         self._interpreter = None
-        if fresh:
+        self._child: Any = None
+        if method:
+            context: Any = multiprocessing.get_context(method)
+            self._child = context.Process(target=_serve, args=(theirs, function, arguments), daemon=True)
+            self._child.start()
+            self.pid = self._child.pid
+        elif fresh:
             descriptors = [theirs.fileno(), stacks.destination or 2]
             self._interpreter = subprocess.Popen(
                 [sys.executable, "-P", "-c", _BOOTSTRAP, *map(str, descriptors)],
@@ -109,7 +117,7 @@ class Process(Link):
             self.pid = _fork(ours, theirs, function, arguments)
         theirs.close()
         # The line alone would not tell of a death while the process's own children keep it open.
-        self.exit_signal = _exit_signal(self.pid)
+        self.exit_signal = os.dup(self._child.sentinel) if method else _exit_signal(self.pid)
 
     def returned(self, expected: str) -> Any:
         """What the function returned. The process may not have exited yet."""
@@ -130,12 +138,19 @@ class Process(Link):
         if self.exit_code is None:
             if not wait([self.exit_signal], self.patience):
                 raise Hang(expected, f"{self.other} had not exited after {self.patience:g} s")
-            if self._interpreter is not None:
+            if self._child is not None:
+                self._child.join()
+                self.exit_code = int(self._child.exitcode)
+            elif self._interpreter is not None:
                 self.exit_code = self._interpreter.wait()
             else:
                 self.exit_code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
             os.close(self.exit_signal)
         return self.exit_code
+
+    def has_news(self) -> bool:
+        """Whether it has sent something, or ended."""
+        return bool(wait(self._signs_of_life(), 0))
 
     def kill(self) -> None:
         """SIGKILL, and wait until it has gone."""

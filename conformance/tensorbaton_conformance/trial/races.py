@@ -61,6 +61,8 @@ def search(
 ) -> None:
     """Try that many programs, or as many as fit in `steps`. For compiled code, play `unsteered` on real threads.
 
+    With no `programs`, that is done whatever the code.
+
     `first` is one in which a thread has to wait, which shows at once whether the scheduler can see that.
     """
     trial.searches += 1
@@ -69,12 +71,12 @@ def search(
     def program(number: int) -> Race:
         return first if first and not number else draw(random.Random(f"{trial.seed} {name} {number}"))
 
-    if on_cpu(trial.options.device):
+    if programs and on_cpu(trial.options.device):
         with contextlib.suppress(Unsteerable), new_session(trial, early_timeouts) as session:
             _Search(trial, session, name, program).run(programs * factor + bool(first), steps * factor)
             trial.steered |= session.files
             return
-    trial.unsteered = True
+    trial.unsteered |= bool(programs)
     sys.setswitchinterval(1e-5)
     for race in map(program, range(1, 1 + unsteered * factor)):
         with expecting(race.expected):

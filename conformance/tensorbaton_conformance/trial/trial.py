@@ -103,12 +103,18 @@ class Trial:
         function: Callable[..., Any],
         *args: object,
         fresh: bool = False,
+        method: str | None = None,
         name: str = "the other process",
     ) -> Process:
-        """Run `function(trial, link, *args)` in a fork, or with `fresh` in an unrelated interpreter."""
+        """Run `function(trial, link, *args)` in a fork, or with `fresh` in an unrelated interpreter.
+
+        With `method`, it runs in a child that multiprocessing starts in that way.
+        """
         fresh = fresh or cuda_has_started()  # it does not survive a fork
-        patience = 3 * self.patience + 2 * self._import_seconds if fresh else self.patience
-        return Process(functools.partial(function, self), *args, fresh=fresh, name=name, patience=patience)
+        imports = fresh or method in ("spawn", "forkserver")
+        patience = 3 * self.patience + 2 * self._import_seconds if imports else self.patience
+        body = functools.partial(function, self)
+        return Process(body, *args, fresh=fresh, name=name, patience=patience, method=method)
 
     def until(self, condition: Callable[[], object], expected: str) -> None:
         """Poll for something that offers no way to wait for it."""

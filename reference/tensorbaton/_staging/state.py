@@ -111,6 +111,12 @@ class State:
             self._store(put, put.parts, completes=True, regardless=True)
         self._wake_next()
 
+    def looks_blocked(self, call: Call) -> bool:
+        """A quick guess at whether the call would wait."""
+        if isinstance(call, Put):
+            return not self._fits(call.whole, call.nbytes)
+        return not self.complete if call.key is None else call.key not in self.complete
+
     def give_back(self, read: Read) -> bool:
         """Undo a get, whatever the bounds. False if its key has been put again since."""
         key, parts = read.found, list(self.complete.get(read.found) or [None] * len(self.layout.dtypes))

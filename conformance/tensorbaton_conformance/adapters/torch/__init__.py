@@ -1,14 +1,15 @@
-"""PyTorch: its shared storages, its device scope, and segments over gloo."""
+"""PyTorch: its shared storages, its queue, its device scope, and segments over gloo."""
 
 import torch
 
 from .scopes import current_device as current_device
 from .scopes import device_scope as device_scope
 from .segments import Group as Group
+from .staging import StagingMap as StagingMap
 from .storage import SharedStorage as SharedStorage
 
 __version__ = str(torch.__version__)
-# More than PyTorch promises of a storage, so that what a user has to do by hand is on record.
+# More than PyTorch promises of a storage or a queue, so that what a user has to do by hand is on record.
 _STORAGE = (
     "raw_file",
     "views",
@@ -24,6 +25,9 @@ CAPABILITIES = {
     "scopes.reuse",
     "scopes.out_of_order",
     "segments.peer_loss",
+    "staging.timeout",
+    "staging.processes",
+    "staging.survives_kills",
 }
 FORK_SAFE = True
 

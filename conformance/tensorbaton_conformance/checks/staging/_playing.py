@@ -1,6 +1,7 @@
 """Plays a program on a new map, lets go whoever still waits, and holds all that happened against the model."""
 
 import asyncio
+import contextlib
 import itertools
 import time
 import types
@@ -15,6 +16,7 @@ from ...histories import Raised, Recorder, final_state, render, with_waiters_las
 from ...models.staging import CANCELLED, REFUSED, TIMED_OUT, Call, State
 from .. import Race, Threads, Trial, Violation, expect, expect_equal, in_batches, settle
 from ._maps import WordMap
+from ._processes import Proxy
 from ._programs import Plan, possible
 
 _LARGE = 2**20 + 64
@@ -54,6 +56,7 @@ class _Play:
         options: dict[str, Any] = {"capacity": plan.model.capacity, "memory_limit": plan.model.memory_limit}
         options |= {"ordered": True} if "ordered" in plan.features else {}
         options |= {"shapes": [[None]] * plan.model.components} if "shapes" in plan.features else {}
+        options |= {"shared": True} if plan.shared else {}
         unit = _LARGE if plan.large else None
         self._map = WordMap(trial, plan.model.components, unit=unit, exact=exact, **options)
         self._threads = Threads(trial, StagingRace.expected)
@@ -63,8 +66,17 @@ class _Play:
         self._results: list[tuple[Any, str]] = []
         self._over = False
         self._stop_loop: Callable[[], object] = lambda: None
+        self._proxies: dict[str, Proxy] = {}
 
     def run(self) -> None:
+        with contextlib.ExitStack() as stack:
+            for letter in "ABCD"[: len(self._plan.program.threads) * self._plan.shared]:
+                self._proxies[f"process {letter}"] = stack.enter_context(Proxy(self._trial, self._map.raw))
+            self._run()
+        if self._proxies:  # those that still waited have lost their processes
+            self._threads.join()
+
+    def _run(self) -> None:
         plan = self._plan
         self._threads.alone(self._prepare)
         scripts = dict(zip("ABCD", plan.program.threads, strict=False))
@@ -73,7 +85,7 @@ class _Play:
             self._callers |= tasks.keys()
             self._threads.start("the event loop", lambda: asyncio.run(self._run_tasks(tasks)))
         for letter, script in scripts.items():
-            self._callers.add(name := f"thread {letter}")
+            self._callers.add(name := f"{'process' if plan.shared else 'thread'} {letter}")
             if "ABCD".index(letter) < plan.parked:
                 with scheduling.unwatched():
                     self._threads.start(name, self._follow, name, script)
@@ -135,7 +147,9 @@ class _Play:
             arguments.append(type(call.words, (Exception,), {})())
         options: dict[str, Any] = {"indices": list(call.indices)} if call.indices else {}
         options |= {"timeout": self._timeouts[call.timeout]} if call.timeout else {}
-        action = partial(getattr(self._map.raw, prefix + call.name), *arguments, **options)
+        action = partial(
+            getattr(self._proxies.get(caller, self._map.raw), prefix + call.name), *arguments, **options
+        )
         ticket = self._recorder.begin(call.name, call, thread=caller)
         self._events.append(None)
         return ticket, action, sources

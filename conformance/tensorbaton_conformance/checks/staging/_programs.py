@@ -38,6 +38,8 @@ class Plan:
     """How many of its first threads start one by one, each once the last is at rest."""
     late: bool = False
     """Whether the others start just as a timeout runs out."""
+    shared: bool = False
+    """Whether each thread's calls are made in a process of its own."""
 
     def smaller(self) -> Iterator["Plan"]:
         yield from (replace(self, **{name: 0}) for name in ("age", "large", "late") if getattr(self, name))  # type: ignore[arg-type]
@@ -81,14 +83,16 @@ def possible(model: StagingModel, state: State, calls: Iterable[Call]) -> list[C
 
 
 class Drawer:
-    def __init__(self, rng: random.Random, claims: Callable[[str], bool], strict: bool) -> None:
+    def __init__(
+        self, rng: random.Random, claims: Callable[[str], bool], strict: bool, close_errors: bool = True
+    ) -> None:
         self._rng, self._strict = rng, strict
         features = {name for name, chance in _FEATURES.items() if rng.random() < chance and claims(name)}
         if claims("memory_limit") and not claims("capacity"):
             features.add("memory_limit")  # or it would have a bound of its own choosing
         if {"partial", "keyed"} <= features and rng.random() < 0.5:
             features = features - {"clear"} | {"partial gets"}
-        self._features = features
+        self._features, self._close_errors = features, close_errors
         components = rng.choice((2, 2, 3) if "partial" in features else (1, 1, 2))
         # Which of two entries that arrived in parts is the older is left open.
         order: Any = "any" if "partial" in features or not strict else "oldest"
@@ -233,7 +237,10 @@ class Drawer:
     def _call(self, name: str, keyed: float = 0.7) -> Call:
         rng = self._rng
         if name == "close":
-            return Call(name, words=f"Failure{next(self._letters).upper()}" * (rng.random() < 0.4))
+            return Call(
+                name,
+                words=f"Failure{next(self._letters).upper()}" * (rng.random() < 0.4 * self._close_errors),
+            )
         if name not in ("get", "peek"):
             return Call(name)
         key, indices = None, None

@@ -53,6 +53,17 @@ def cancelled_calls_lose_nothing(trial: Trial) -> None:
     _race(trial, strict=False, programs=150, steps=500_000, tasks=True)
 
 
+@check("staging.processes-match-the-model", "behaviour", needs=["processes"])
+def processes_match_the_model(trial: Trial) -> None:
+    """Whatever two to four processes call at once, some serial order gives the same results, bounds and errors."""
+
+    def draw(rng: random.Random) -> Race:
+        plan = Drawer(rng, trial.claims, strict=True, close_errors=False).race()
+        return StagingRace(trial, replace(plan, shared=True))
+
+    search(trial, draw, programs=0, steps=0, unsteered=40)
+
+
 @check("staging.long-use-changes-nothing", "behaviour", deadline=240)
 def long_use_changes_nothing(trial: Trial) -> None:
     """A map behaves like a new one as the entries that have passed through it reach 256, 1,024 and 65,536."""

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import Deadline, Link, Trial, check, expect, expect_equal
-from ._private_folder import use_private_folder
+from .._private_folder import use_private_folder
 from ._steps import (
     attempt,
     contents,

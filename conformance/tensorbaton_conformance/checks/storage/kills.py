@@ -3,7 +3,7 @@
 import os
 
 from .. import SHARED_MEMORY, Trial, Violation, check, expect, expect_equal, shown
-from ._private_folder import use_private_folder
+from .._private_folder import use_private_folder
 from ._steps import (
     Holder,
     attach_and_hold,

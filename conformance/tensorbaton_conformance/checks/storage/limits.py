@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 from .. import SHARED_MEMORY, Link, NotRun, Trial, check, expect, expect_equal
-from ._private_folder import use_private_folder
+from .._private_folder import use_private_folder
 from ._steps import Holder, attempt, contents, create, expect_kept, filled, random_values
 
 _MIB = 2**20

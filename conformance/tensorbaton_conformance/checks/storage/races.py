@@ -5,7 +5,7 @@ from functools import partial
 from multiprocessing import resource_tracker, shared_memory
 
 from .. import Parties, Trial, check, expect, search
-from ._private_folder import use_private_folder
+from .._private_folder import use_private_folder
 from ._programs import draw
 from ._steps import contents, create
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import Crash, Link, Trial, check, expect, expect_equal, expect_raises
-from ._private_folder import use_private_folder
+from .._private_folder import use_private_folder
 from ._steps import attempt, expect_gone, expect_kept, filled, random_values, sweep_if_claimed
 
 _METHODS = ("fork", "spawn", "forkserver")

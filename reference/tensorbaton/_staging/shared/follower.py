@@ -2,7 +2,7 @@
 
 import contextlib
 import pickle
-from typing import Any
+from typing import Any, TypeAlias
 
 from ..._errors import Closed, PeerLost
 from .log import Log, remove
@@ -12,6 +12,10 @@ from .replica import Failure, Replica
 _SHORT_LOG = 512 * 1024
 _RESERVE_BYTES = 64 * 1024
 _BYTES_TO_TAKE = 256  # of records, to get one array and release it
+
+Command: TypeAlias = tuple[Any, ...]  # the name of a method of `Replica`, and its arguments
+# The sender, a number that makes the record unique, the time, commands that cannot be refused, and one that can.
+Record: TypeAlias = tuple[int, int, float, tuple[Command, ...], str, tuple[Any, ...]]
 
 
 class Follower:
@@ -27,26 +31,24 @@ class Follower:
             self.replica, self.log = new, Log.first(folder, pickle.dumps(new))
             self.make_room(0)
 
-    def submit(self, record: bytes) -> Any:
-        """Replay up to this record, and return its last command's result or refusal.
+    def submit(self, record: Record) -> Any:
+        """Replay up to this record, and return its command's result or refusal.
 
         What that record woke and ended is left in the replica's lists, since its sender has to act on it.
         """
+        pickled = pickle.dumps(record)
         while True:
-            self.log.append(record)
-            for found in self.log.read():
-                if found == record:
-                    self._collect()
-                    return self._apply(found)
-                self._apply(found)
-            if self.log.successor is None:
-                raise RuntimeError(f"a record has vanished from the log in {self.log.folder}")
+            log = self.log
+            if earlier := log.read(log.append(pickled)):
+                self._replay(earlier)
+            if log.successor is None:
+                return self._apply(record)
             self._move_on()
             self.catch_up()
 
     def catch_up(self) -> None:
         while True:
-            self._replay()
+            self._replay(self.log.read())
             if self.log.successor is None:
                 return
             self._move_on()
@@ -69,7 +71,7 @@ class Follower:
             proposed = old.seal()
         except OSError:
             return
-        self._replay()
+        self._replay(self.log.read())
         self._move_on()
         if old.successor != proposed:
             remove(f"{old.folder}/{proposed}.log")
@@ -80,30 +82,26 @@ class Follower:
             with contextlib.suppress(OSError):
                 self.make_room(0)
 
-    def _replay(self) -> None:
-        for found in self.log.read():
-            self._apply(found)
-        self._collect()
-
-    def _apply(self, record: bytes) -> Any:
-        replica, result = self.replica, None
-        holder, replica.pool.now, _, *commands = pickle.loads(record)
-        for name, *arguments in commands:
-            try:
-                result = getattr(replica, name)(holder, *arguments)
-            except (ValueError, Closed, PeerLost, Failure) as refusal:
-                result = refusal.with_traceback(None)
-        return result
-
-    def _collect(self) -> None:
+    def _replay(self, records: list[bytes]) -> None:
+        for record in records:
+            self._apply(pickle.loads(record))
         woken, ended = self.replica.woken, self.replica.pool.ended
         if woken or ended:
             self.woken += woken
             self.ended += ended
             del woken[:], ended[:]
 
+    def _apply(self, record: Record) -> Any:
+        replica = self.replica
+        holder, _, replica.pool.now, owed, name, arguments = record
+        for other, *its_arguments in owed:
+            getattr(replica, other)(holder, *its_arguments)
+        try:
+            return name and getattr(replica, name)(holder, *arguments)
+        except (ValueError, Closed, PeerLost, Failure) as refusal:
+            return refusal.with_traceback(None)
+
     def _move_on(self) -> None:
-        self._collect()
         try:
             self.log = Log(self.log.folder, str(self.log.successor))
         except FileNotFoundError:

@@ -4,8 +4,10 @@ import contextlib
 import errno
 import functools
 import math
+import os
 import pickle
 import threading
+import time
 import traceback
 import weakref
 from collections.abc import Callable
@@ -23,6 +25,9 @@ from .membership import LOOK_SECONDS, Anchor, Membership
 from .replica import INLINE_BYTES, Failure, Replica, Waiting
 
 _T = TypeVar("_T")
+
+# A call that would wait first watches the log for this long, which costs less than to queue, sleep and be woken.
+_WATCH_SECONDS = 100e-6
 
 _holders: "weakref.WeakValueDictionary[str, Holder]" = weakref.WeakValueDictionary()
 
@@ -46,10 +51,14 @@ class Holder:
         return _received, (self._layout, self._membership.anchor)
 
     def attempt(self, call: Call) -> bool:
-        self._membership.join()
         call.number = next(self._membership.numbers)
         if isinstance(call, Put):
             self._write(call)
+        membership = self._membership
+        if membership.last_seen.state.looks_blocked(call):
+            end = time.monotonic() + _WATCH_SECONDS
+            while membership.replica().state.looks_blocked(call) and time.monotonic() < end:
+                os.sched_yield()
         return self._try(call, None)
 
     def retry(self, call: Call, last_chance: bool) -> bool:
@@ -94,15 +103,13 @@ class Holder:
         return failure and self._error(failure)
 
     def clear(self) -> None:
-        self._membership.join()
-        self._membership.send(("clear",))
+        self._membership.send("clear")
 
     def close(self, error: BaseException | None) -> None:
         pickled = None
         if error is not None:
             self._errors.setdefault(pickled := _pickled(error), error)
-        self._membership.join()
-        self._membership.send(("close", pickled))
+        self._membership.send("close", pickled)
 
     def blank(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         nbytes = math.prod(shape) * dtype.itemsize
@@ -116,13 +123,13 @@ class Holder:
             if array is None:
                 sent.append(None)
             elif array.nbytes <= INLINE_BYTES:
-                sent.append((array.shape, array.nbytes, array.tobytes()))
+                sent.append((array.shape, array.nbytes, array.tobytes(), 0))
             else:
                 written: Any = array
                 if not put.in_place:
                     put.parts[position] = written = self.blank(array.shape, array.dtype)
                     np.copyto(written, array)
-                sent.append((array.shape, array.nbytes, written.base.base.buffer))
+                sent.append((array.shape, array.nbytes, b"", written.base.base.buffer))
 
     def _reserve(self, nbytes: int) -> Lease:
         try:
@@ -130,23 +137,22 @@ class Holder:
         except OSError as error:
             if error.errno != errno.ENOSPC:
                 raise
-        self._membership.send(("trim", math.inf))
+        self._membership.send("trim", math.inf)
         sweep()
         return self._reserve_size(nbytes, nbytes)
 
     def _reserve_size(self, nbytes: int, size: int) -> Lease:
         membership = self._membership
-        membership.join()
         number = next(membership.numbers)
         try:
-            return self._lease(number, *membership.send(("reserve", number, nbytes, size), adds=0))
+            return self._lease(number, *membership.send("reserve", number, nbytes, size, adds=0))
         except BaseException:
             self._forget(number)
             raise
 
     def _lease(self, number: int, buffer: int, size: int, new: bool = False) -> Lease:
         membership = self._membership
-        release = functools.partial(membership.owe, membership.join(), "release")
+        release = functools.partial(membership.owe, membership.id, "release")
         return Lease(membership.buffers.mapping(buffer, size, new), buffer, number, release)
 
     def _try(self, call: Call, waiting: Waiting) -> bool:
@@ -154,14 +160,17 @@ class Holder:
         with membership.lock:  # until a take is safe with its caller, since only the last can be undone
             try:
                 if isinstance(call, Put):
-                    command = "put", call.number, call.key, call.sent, call.nbytes, call.whole, waiting
-                    result = membership.send(command, adds=None if waiting else INLINE_BYTES * len(call.sent))
+                    adds = None if waiting else INLINE_BYTES * len(call.sent)
+                    result = membership.send(
+                        "put", call.number, call.key, call.sent, call.nbytes, call.whole, waiting, adds=adds
+                    )
                 else:
                     result = membership.send(
-                        ("read", call.number, call.key, call.positions, call.takes, waiting)
+                        "read", call.number, call.key, call.positions, call.takes, waiting
                     )
-                    if type(result) is tuple:
-                        self._collect(call, *result)
+                    if type(result) is Read:
+                        self._collect(call, result)
+                        return True
             except BaseException:
                 self._forget(call.number)
                 raise
@@ -175,17 +184,18 @@ class Holder:
         finally:
             del result  # or its traceback would keep it, and with it this call's buffers
 
-    def _collect(self, read: Read, key: int, parts: list[Any], places: list[tuple[int, bool] | None]) -> None:
+    def _collect(self, read: Read, done: Read) -> None:
         arrays, on_buffers, dtypes = [], [], self._layout.dtypes
-        for position, (shape, _, contents), place in zip(read.positions, parts, places, strict=True):
-            if place is None:
-                arrays.append(np.ndarray(shape, dtypes[position], bytearray(contents)))
+        parts: list[Any] = done.arrays
+        for place, part in enumerate(parts):
+            dtype = dtypes[read.positions[place]]
+            if part.buffer:
+                view = self._lease(read.number, part.buffer, part.size).array(part.shape, dtype)
+                on_buffers.append(view)  # a lease that ended now would end the chance to undo the get
+                arrays.append(view.copy() if part.is_peeked or Lease.are_many() else view)
             else:
-                on_buffers.append(
-                    view := self._lease(read.number, contents, place[0]).array(shape, dtypes[position])
-                )
-                arrays.append(view.copy() if place[1] or Lease.are_many() else view)
-        read.found, read.arrays = key, arrays
+                arrays.append(np.ndarray(part.shape, dtype, bytearray(part.inline)))
+        read.found, read.arrays = done.found, arrays
 
     def _forget(self, number: int) -> None:
         membership = self._membership
@@ -231,7 +241,7 @@ def _listen(membership: Membership) -> None:
 
 def _received(layout: Layout, anchor: Anchor) -> Holder:
     holder = _holders.get(anchor.path) or Holder(layout, anchor)
-    holder._membership.join()
+    holder._membership.look_around()
     return holder
 
 

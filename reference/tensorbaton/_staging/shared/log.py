@@ -11,11 +11,11 @@ import errno
 import os
 import struct
 import zlib
-from collections.abc import Iterator
 
 from ..._errors import Closed
 
 _HEADER = struct.Struct("<II")  # a record's length and checksum
+_HEADER_BYTES, _MARKER_BYTES = _HEADER.size, 12
 _SEAL = b"="  # no record starts like this
 _READ_BYTES = 65536
 _ROOM_STEP = 128 * 1024
@@ -59,30 +59,38 @@ class Log:
                     return cls(folder, newest.removesuffix(".snapshot")), file.read()
         raise Closed(f"the files of the shared staging map in {folder} have been removed")
 
-    def append(self, record: bytes) -> None:
-        framed = self._marker + _HEADER.pack(len(record), zlib.crc32(record)) + record
-        if os.write(self._descriptor, framed) < len(framed):
+    def append(self, record: bytes) -> bytes:
+        """Returns the form in which `read` knows it."""
+        piece = _HEADER.pack(len(record), zlib.crc32(record)) + record
+        if os.write(self._descriptor, self._marker + piece) < _MARKER_BYTES + len(piece):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self.folder)
+        return piece
 
-    def read(self) -> Iterator[bytes]:
-        """The records that are new, up to the end or the seal."""
-        wanted, marker, start = _READ_BYTES, self._marker, self.offset
-        while len(data := os.pread(self._descriptor, wanted, start)) == wanted:
+    def read(self, own: bytes | None = None) -> list[bytes]:
+        """The records that are new, up to the end, the seal, or the reader's own record."""
+        wanted = _READ_BYTES
+        records: list[bytes] = []
+        while len(data := os.pread(self._descriptor, wanted, self.offset)) == wanted:
             wanted *= 8
-        at = data.find(marker)
-        while at >= 0:
-            body = at + len(marker) + _HEADER.size
-            at = data.find(marker, at + len(marker))
-            if body > len(data):
-                return
-            length, checksum = _HEADER.unpack_from(data, body - _HEADER.size)
-            record = data[body : body + length]
-            if len(record) == length and not 0 <= at < body + length and zlib.crc32(record) == checksum:
-                self.offset = start + body + length
-                if record[:1] == _SEAL:
-                    self.successor = record[1:].decode()
-                    return
-                yield record
+        pieces = data.split(self._marker)
+        end = self.offset + len(pieces[0])
+        for piece in pieces[1:]:
+            end += _MARKER_BYTES + len(piece)
+            if own and piece.startswith(own):  # part of another's marker may follow a record
+                self.offset = end - len(piece) + len(own)
+                return records
+            if len(piece) > _HEADER_BYTES:
+                length, checksum = _HEADER.unpack_from(piece)
+                record = piece[_HEADER_BYTES : _HEADER_BYTES + length]
+                if len(record) == length and zlib.crc32(record) == checksum:
+                    self.offset = end - len(piece) + _HEADER_BYTES + length
+                    if record.startswith(_SEAL):
+                        self.successor = record[1:].decode()
+                        return records
+                    records.append(record)
+        if own:
+            raise RuntimeError(f"a record has vanished from the log in {self.folder}")
+        return records
 
     def make_room(self, nbytes: int) -> None:
         """Set memory aside for that many more bytes of records, which can then be written when all else is full."""
@@ -129,6 +137,6 @@ def _generation(name: str) -> int:
 
 
 def _new_file(folder: str, generation: int) -> str:
-    name = f"{generation}-{os.urandom(12).hex()}"
+    name = f"{generation}-{os.urandom(_MARKER_BYTES).hex()}"
     os.close(os.open(f"{folder}/{name}.log", os.O_CREAT | os.O_EXCL, 0o600))
     return name

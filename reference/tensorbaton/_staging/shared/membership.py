@@ -5,7 +5,6 @@ import itertools
 import multiprocessing
 import multiprocessing.util
 import os
-import pickle
 import threading
 import time
 import weakref
@@ -17,13 +16,11 @@ from ..._process_tags import has_ended, own_tag
 from ..._storage import SharedStorage, folder, mappings
 from ..calls import Alarm
 from .buffers import Buffers
-from .follower import Follower
+from .follower import Command, Follower
 from .replica import BELLS, Replica
 
 LOOK_SECONDS = 0.1  # how often the others' processes are looked at
 _SPARE_SECONDS = 1.0  # a buffer that nobody has wanted for this long is given back
-
-Command = tuple[Any, ...]
 
 _memberships: "weakref.WeakSet[Membership]" = weakref.WeakSet()
 _is_exiting = False
@@ -45,7 +42,8 @@ class Anchor(SharedStorage):
 
 
 class Membership:
-    _id = 0  # until it has joined
+    id = 0  # until it has joined
+    last_seen: Replica  # for hints alone, since it may be behind or half changed
 
     def __init__(self, anchor: Anchor, new: Replica | None) -> None:
         self.anchor, self._folder = anchor, folder.files_of(anchor.path)
@@ -56,10 +54,10 @@ class Membership:
         self.start_afresh()
         _memberships.add(self)
         multiprocessing.util.register_after_fork(self, _join_unless_in_a_pool)
-        self.join()
+        self.look_around()
 
     def start_afresh(self) -> None:
-        self._id = 0
+        self.id = 0
         self.lock = threading.RLock()
         self.numbers = itertools.count()
         self.alarms: dict[int, Alarm] = {}  # of this process's waiting calls
@@ -71,71 +69,63 @@ class Membership:
         self._next_look = 0.0
         self.buffers.unmap_all()
 
-    def join(self) -> int:
-        with self.lock:
-            if not self._id:
-                self._id = int.from_bytes(os.urandom(7))
-                self.look_around()
-            return self._id
-
     def replica(self) -> Replica:
         """Up to date. Hold the lock while reading it."""
         with self.lock:
-            self.join()
             follower, self._follower = self._follower or Follower(self._folder), None
             follower.catch_up()
             self._act_on_others(follower)
-            self._follower = follower
+            self._follower, self.last_seen = follower, follower.replica
             return follower.replica
 
     def look_around(self) -> None:
-        """Catch up, and tell of any holder that has ended and any buffer that is no longer wanted."""
+        """Catch up, join if need be, and tell of any holder that has ended and any buffer that is no longer wanted."""
         with self.lock:
+            self.id = self.id or int.from_bytes(os.urandom(7))
             replica, now = self.replica(), time.monotonic()
             ended = [
                 name for name, member in list(replica.members.items()) if self._has_ended(name, member.tag)
             ]
             self._owed.update({("lose", name): None for name in ended})
-            if self._id not in replica.members:  # after those, since a newcomer is not told of earlier losses
+            if self.id not in replica.members:  # after those, since a newcomer is not told of earlier losses
                 self._owed["join", own_tag(), _is_exiting] = None
             if any(buffer.spare_since < now - _SPARE_SECONDS for buffer in list(replica.pool.spare.values())):
                 self._owed["trim", now - _SPARE_SECONDS] = None
             if self._owed:
-                self._submit(now)
+                self.send()
             self._next_look = now + LOOK_SECONDS
             if ended:
                 pool = self.replica().pool
                 self.buffers.remove_strays(pool.made, pool.buffers)
 
     def _has_ended(self, name: int, tag: str) -> bool:
-        return name != self._id and has_ended(tag)
+        return name != self.id and has_ended(tag)
 
-    def send(self, *commands: Command, adds: int | None = None) -> Any:
-        """The last command's result or refusal. `adds`: the bytes by which it makes the map grow."""
+    def send(self, name: str = "", *arguments: Any, adds: int | None = None) -> Any:
+        """A command's result or refusal. `adds`: the bytes by which it makes the map grow."""
         with self.lock:
-            if (now := time.monotonic()) > self._next_look:
+            now = time.monotonic()
+            if name and now > self._next_look:
                 self.look_around()
+            follower = self._follower or Follower(self._folder)
             if adds is not None:
-                (self._follower or Follower(self._folder)).make_room(adds)
-            return self._submit(now, *commands)
-
-    def _submit(self, now: float, *commands: Command) -> Any:
-        owed = list(self._owed)
-        record = pickle.dumps((self._id, now, next(self.numbers), *owed, *commands))
-        follower, self._follower = self._follower or Follower(self._folder), None
-        result = follower.submit(record)
-        for command in owed:
-            self._owed.pop(command, None)
-        self._act_on_own(follower.replica)
-        if follower.is_long():
-            follower.shorten()
-        self._act_on_others(follower)
-        self._follower = follower
-        return result
+                follower.make_room(adds)
+            owed, self._follower = tuple(self._owed), None
+            result = follower.submit((self.id, next(self.numbers), now, owed, name, arguments))
+            for command in owed:
+                self._owed.pop(command, None)
+            if follower.replica.woken or follower.replica.pool.ended:
+                self._act_on_own(follower.replica)
+            if follower.is_long():
+                follower.shorten()
+            if follower.woken or follower.ended or follower.has_skipped:
+                self._act_on_others(follower)
+            self._follower, self.last_seen = follower, follower.replica
+            return result
 
     def owe(self, holder: int, *command: Any) -> None:
         """Send a command now if that can be done at once, and otherwise with the next. For finalizers too."""
-        if holder != self._id:
+        if holder != self.id:
             return  # it is the business of the process that this one was forked from
         self._owed[command] = None
         if self.lock.acquire(blocking=False):
@@ -149,8 +139,7 @@ class Membership:
 
     def bell(self) -> Bell:
         with self.lock:
-            replica = self._follower.replica if self._follower else self.replica()
-            return self._bell_of(replica, self._id)
+            return self._bell_of(self.last_seen, self.id)
 
     def _bell_of(self, replica: Replica, holder: int) -> Bell:
         number = replica.members[holder].bell
@@ -171,7 +160,7 @@ class Membership:
     def _act_on_others(self, follower: Follower) -> None:
         if follower.has_skipped:
             follower.has_skipped = False
-            follower.woken += [(self._id, number) for number in list(self.alarms)]
+            follower.woken += [(self.id, number) for number in list(self.alarms)]
             self.buffers.unmap_all()
         if follower.woken:
             self._wake(follower.woken)
@@ -181,7 +170,7 @@ class Membership:
 
     def _wake(self, woken: list[tuple[int, int]]) -> None:
         for holder, number in woken:
-            if holder == self._id and (alarm := self.alarms.get(number)) and not alarm.ring():
+            if holder == self.id and (alarm := self.alarms.get(number)) and not alarm.ring():
                 self._owed["forget", number] = None
                 self.alarms.pop(number, None)
         woken.clear()
@@ -189,7 +178,7 @@ class Membership:
     def tell(self, *command: Any) -> None:
         """For a command that has no result, and that goes with the next if it cannot be sent now."""
         with self.lock, contextlib.suppress(OSError, Closed):
-            if self._id:
+            if self.id:
                 self._owed[command] = None
                 self.send()
 
@@ -202,7 +191,7 @@ def _join_unless_in_a_pool(membership: Membership) -> None:
     """A `Pool` kills its workers as a matter of course, so they count only from their first call."""
     target = getattr(multiprocessing.current_process(), "_target", None)
     if getattr(target, "__module__", None) != "multiprocessing.pool":
-        membership.join()
+        membership.look_around()
 
 
 def _before_fork() -> None:

@@ -5,7 +5,7 @@ All copies must stay equal, so nothing here looks at a clock, a file or the proc
 
 import itertools
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from ..._errors import PeerLost
 from ..calls import Call, Put, Read
@@ -22,12 +22,16 @@ Waiting: TypeAlias = (
 )  # whether a thread makes the call, and whether it is the last try
 
 
-class Part(NamedTuple):
+class Part:
     """What the state holds in place of an array: its bytes, or the number of the buffer that has them."""
 
-    shape: tuple[int, ...]
-    nbytes: int
-    contents: bytes | int
+    __slots__ = ("buffer", "inline", "is_peeked", "nbytes", "shape", "size")
+
+    size: int  # a read sets these two: the buffer's size, and whether a peek is copying from it
+    is_peeked: bool
+
+    def __init__(self, shape: tuple[int, ...], nbytes: int, inline: bytes, buffer: int) -> None:
+        self.shape, self.nbytes, self.inline, self.buffer = shape, nbytes, inline, buffer
 
     def copy(self) -> "Part":
         return self  # the process that peeks copies later, while it has the buffer in use
@@ -102,13 +106,15 @@ class Replica:
     def put(
         self, holder: int, number: int, key: int, sent: list[Any], nbytes: int, whole: bool, waiting: Waiting
     ) -> bool:
-        put: Any = self.waiting.get((holder, number))
+        put: Any = waiting and self.waiting.get((holder, number))
         if put is None:
-            parts: list[Any] = [part and Part._make(part) for part in sent]
+            parts: list[Any] = []
+            for part in sent:
+                parts.append(part and Part(*part))
             put = Put(key, parts, nbytes, whole)
-        if not self._try(holder, number, put, waiting):
+        if not (self._retry(holder, number, put, waiting) if waiting else self.state.attempt(put)):
             return False
-        if not put.delivered:
+        if nbytes > INLINE_BYTES and not put.delivered:
             self._stage(put.parts, True)
         return True
 
@@ -120,22 +126,20 @@ class Replica:
         positions: tuple[int, ...],
         takes: bool,
         waiting: Waiting,
-    ) -> tuple[int, list[Any], list[tuple[int, bool] | None]] | None:
-        """The key, the parts, and for each that is in a buffer, its size and whether it has to be copied."""
-        read: Any = self.waiting.get((holder, number)) or Read(key, positions, takes)
-        if not self._try(holder, number, read, waiting):
+    ) -> Read | None:
+        read: Any = (waiting and self.waiting.get((holder, number))) or Read(key, positions, takes)
+        if not (self._retry(holder, number, read, waiting) if waiting else self.state.attempt(read)):
             return None
-        places: list[tuple[int, bool] | None] = [None] * len(positions)
-        for place, part in enumerate(read.arrays):
-            if type(part.contents) is int:
-                buffer = self.pool.buffers[part.contents]
+        for part in read.arrays:
+            if part.buffer:
+                buffer = self.pool.buffers[part.buffer]
                 self.pool.use((holder, number), buffer.number, peeks=not takes)
                 buffer.staged = not takes
                 # Whoever gets a view may write to it, which a peek that is still copying must not see.
-                places[place] = buffer.size, any(buffer.users.values())
+                part.size, part.is_peeked = buffer.size, any(buffer.users.values())
         if takes:
             self.members[holder].last_take = number, read
-        return read.found, read.arrays, places
+        return read  # type: ignore[no-any-return]
 
     def forget(self, holder: int, number: int) -> None:
         """Undo a call whose result never reached its caller."""
@@ -172,9 +176,7 @@ class Replica:
     def trim(self, holder: int, before: float) -> None:
         self.pool.trim(before)
 
-    def _try(self, holder: int, number: int, call: Call, waiting: Waiting) -> bool:
-        if waiting is None:
-            return self.state.attempt(call)
+    def _retry(self, holder: int, number: int, call: Call, waiting: tuple[bool, bool]) -> bool:
         name, (is_threads, last_chance), unheard = (holder, number), waiting, self.members[holder].unheard
         if self.waiting.pop(name, None) is None:
             call.alarm = _Alarm(self.woken, name, is_threads)
@@ -195,8 +197,8 @@ class Replica:
 
     def _stage(self, parts: list[Any], staged: bool) -> None:
         for part in parts:
-            if part and type(part.contents) is int:
-                self.pool.stage(part.contents, staged)
+            if part and part.buffer:
+                self.pool.stage(part.buffer, staged)
 
     def _size_pool(self) -> None:
         entries = min(self.state.capacity or _USUAL_DEPTH, _GREATEST_DEPTH) + 2 * len(self.members)

@@ -4,7 +4,7 @@ import ctypes
 import os
 from pathlib import Path
 
-from .. import SHARED_MEMORY, Link, Trial
+from . import SHARED_MEMORY, Link, Trial
 
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _RECURSIVE, _PRIVATE = 0x4000, 0x40000
