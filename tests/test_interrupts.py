@@ -13,8 +13,11 @@ import tensorbaton as tb
 from commands import until
 from segments.segment_ranks import groups_of, segments_of, send
 from tensorbaton._cached_op import blas
+from tensorbaton._staging.shared import buffers
 from tensorbaton._storage import mappings
 from tensorbaton_conformance.scheduling import Session, settle
+
+FINALIZERS = mappings.__file__, buffers.__file__
 
 
 class Interrupt(KeyboardInterrupt):
@@ -33,7 +36,7 @@ class Moment:
     def hook(self, place):
         ours = place.takes_signals and place.file != __file__ and threading.get_ident() == self._thread
         # Python itself drops what is raised before a finalizer's first statement.
-        ours = ours and not (place.source == "try:" and place.file == mappings.__file__)
+        ours = ours and not (place.source == "try:" and place.file in FINALIZERS)
         if self._handler and ours and next(self._seen) == self.number:
             handler, self._handler, self.place = self._handler, None, place
             handler()
@@ -129,6 +132,46 @@ def test_an_interrupted_call_leaves_no_producer_asleep(call, ordered):
         producer.join()
 
     at_each_point(scenario)
+
+
+@pytest.mark.parametrize("length", [1, 1000])
+def test_an_interrupted_call_on_a_shared_map_harms_no_other_entry(length, monkeypatch):
+    again = []
+    monkeypatch.setattr(mappings.CtrlCAgain, "__del__", staticmethod(lambda: again.append(True)))
+
+    def use(staging, got):
+        again.clear()
+        staging.put(1, [np.full(length, 1)])
+        got.append(staging.get(1))
+        if again:
+            raise Interrupt
+
+    def scenario(moment):
+        staging, got = tb.StagingMap(["int64"], capacity=2, shared=True), []
+        staging.put(0, [np.full(length, 0)])
+        moment.during(lambda: use(staging, got))
+        got += [staging.get(timeout=0) for _ in range(staging.size())]
+        for key in (2, 3):
+            staging.put(key, [np.full(length, key)], timeout=0)
+        assert sorted(key for key, _ in got) in ([0], [0, 1])
+        assert all(array.tolist() == [key] * length for key, (array,) in got)
+
+    at_each_point(scenario, step=3)
+
+
+def test_a_handler_may_use_a_shared_map():
+    def scenario(moment):
+        staging, got = tb.StagingMap(["int64"], shared=True), []
+
+        def pass_on(key):
+            staging.put(key, [np.full(1000, key)])
+            got.append(staging.get(timeout=0))
+
+        moment.during(lambda: pass_on(0), lambda: pass_on(1))
+        assert sorted(key for key, _ in got) == ([0, 1] if moment.place else [0])
+        assert all((array == key).all() for key, (array,) in got)
+
+    at_each_point(scenario, step=3)
 
 
 @pytest.mark.parametrize("key", [None, 0])
@@ -386,7 +429,7 @@ def test_a_handler_may_close_the_segment():
 
 def test_an_interrupted_storage_leaves_no_name_and_the_interrupt_is_not_lost(monkeypatch):
     again, names = [], []
-    monkeypatch.setattr(mappings._CtrlCAgain, "__del__", staticmethod(lambda: again.append(True)))
+    monkeypatch.setattr(mappings.CtrlCAgain, "__del__", staticmethod(lambda: again.append(True)))
 
     def use():
         again.clear()

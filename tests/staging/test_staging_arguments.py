@@ -138,7 +138,7 @@ def test_name_and_device_come_from_the_scopes_and_show_in_errors():
 
 @pytest.mark.parametrize("duplicate", [pickle.dumps, copy.deepcopy])
 def test_it_cannot_be_sent(duplicate):
-    with pytest.raises(TypeError, match="SharedStorage"):
+    with pytest.raises(TypeError, match="shared=True"):
         duplicate(tb.StagingMap(["int8"]))
 
 

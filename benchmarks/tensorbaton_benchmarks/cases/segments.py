@@ -1,14 +1,18 @@
 """One round of averaging over all ranks: topology `all`, `avg_all`, `notify_ack`. `size` counts float32 elements."""
 
+import socket
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from inspect import signature
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbaton_conformance.checks import NotRun, expect_close
+from tensorbaton_conformance.checks import NotRun, expect, expect_close
+from tensorbaton_conformance.loading import load_on
 
 from ..case import Baseline, Bench, Case, Workload
 from .limits import MEMORY_COPY
@@ -97,13 +101,70 @@ def _allreduce(bench: Bench, size: int, ranks: int, **_: object) -> Iterator[Wor
     yield Workload(step, work.verify)
 
 
+@contextmanager
+def _exchange(bench: Bench, size: int, **_: object) -> Iterator[Workload]:
+    work = Averaging(bench, size)
+    with _segment(bench, size) as segment:
+        yield Workload(partial(segment.exchange, work.data, work.out), lambda result: work.verify(result[2]))
+
+
+@contextmanager
+def _gradients(bench: Bench, size: int, **_: object) -> Iterator[Workload]:
+    """A list of 62 arrays of very unequal sizes, as a ResNet-18 has, is averaged in place."""
+    work = Averaging(bench, size)
+    arrays = np.split(work.out, np.geomspace(64, size, 62).astype(int)[:-1])
+    with _segment(bench, size) as segment:
+        step = partial(segment.exchange, arrays, arrays)
+        yield Workload(step, lambda _: work.verify(work.out), prepare=partial(np.copyto, work.out, work.data))
+
+
+@contextmanager
+def _gloo(bench: Bench, size: int, **_: object) -> Iterator[Workload]:
+    """On gradients that lie in one bucket already, which spares it the copies that DDP makes."""
+    import torch
+
+    work, peer = Averaging(bench, size), bench.peer
+    name = peer.gather(bench.trial.unique_name())[0]
+    gloo, bucket = (
+        load_on("torch", "cpu").Group.join(name, peer.rank, peer.size).gloo,
+        torch.from_numpy(work.out),
+    )
+
+    def step() -> None:
+        gloo.allreduce([bucket.div_(peer.size)]).wait()
+
+    yield Workload(step, lambda _: work.verify(work.out), prepare=partial(np.copyto, work.out, work.data))
+
+
+def _barrier(barrier_of: Callable[[Any], Any], bench: Bench, **_: object) -> Any:
+    barrier, gather = barrier_of(bench.peer), bench.peer.gather
+
+    def verify(_: object) -> None:
+        came = time.monotonic()
+        barrier()
+        went = time.monotonic()
+        if len(set(gather(socket.gethostname()))) == 1:  # hosts have clocks of their own
+            expect(max(gather(came)) <= went, "no rank to leave before the last has come", "one did")
+
+    return nullcontext(Workload(barrier, verify))
+
+
+def _mpi_barrier(peer: Any) -> Any:
+    if peer.comm is None:
+        raise NotRun("it needs MPI")
+    return peer.comm.Barrier
+
+
 def _case(name: str, size: int, ranks: int, transport: str, target: float | None, full: bool) -> Case:
     across = 1.1 if (name, size, ranks) == ("round", UPSTREAM_SIZE, 2) else None
+    peer = Baseline("Allreduce", "peer", _allreduce, target, across)
+    peer = Baseline("gloo", "peer", _gloo, target) if name == "gradients" else peer
     return Case(
         f"segments.{name}",
-        _round if name == "round" else _in_place,
+        {"round": _round, "in-place": _in_place, "exchange": _exchange, "gradients": _gradients}[name],
         {"size": size, "ranks": ranks, "transport": transport},
-        [Baseline("Allreduce", "peer", _allreduce, target, across), MEMORY_COPY],
+        [peer, MEMORY_COPY],
+        needs=["exchange"] if name in ("exchange", "gradients") else [],
         payload=4 * size,
         shared_bytes=4 * size * (ranks + 1) + 2**20,
         contended=True,
@@ -126,3 +187,23 @@ CASES = [
         ("in-place", UPSTREAM_SIZE, 4, 0.35, True),
     )
 ]
+CASES += [
+    _case("exchange", size, ranks, "shm", target, full=(size, ranks) != (1000, 2))
+    for ranks, target, sizes in (
+        (2, 1.5, (10, 1000)),
+        (2, 0.9, (16_000, 128_000, 1_000_000)),
+        (2, 0.6, (UPSTREAM_SIZE, 25_000_000)),
+        (4, 2.5, (10, 1000, 16_000, 128_000)),
+    )
+    for size in sizes
+]
+CASES += [_case("gradients", size, 2, "shm", 0.6, full=True) for size in (100_000, 11_700_000)]
+CASES.append(
+    Case(
+        "segments.barrier",
+        partial(_barrier, lambda peer: peer.group.barrier),
+        {"ranks": 2, "transport": "shm"},
+        [Baseline("MPI_Barrier", "peer", partial(_barrier, _mpi_barrier), 10)],
+        contended=True,
+    )
+)

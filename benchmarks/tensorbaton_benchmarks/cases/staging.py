@@ -1,5 +1,7 @@
 """Staging maps. `size` counts float32 elements."""
 
+import asyncio
+import contextlib
 import functools
 import itertools
 import queue
@@ -47,6 +49,18 @@ def _queue_put_get(bench: Bench, size: int) -> Iterator[Workload]:
         return plain.get()
 
     yield Workload(step, lambda got: expect_equal(got, array, "the item"))
+
+
+@contextmanager
+def _named(bench: Bench, size: int) -> Iterator[Workload]:
+    staged = bench.impl.StagingMap(["float32"], shapes=[[None]], names=["x"], capacity=_PIPELINE_CAPACITY)
+    put, get, keys, values = staged.put, staged.get, itertools.count(), {"x": random_floats(bench, size)}
+
+    def step() -> Any:
+        put(next(keys), values)
+        return get()
+
+    yield Workload(step, lambda entry: expect_equal(entry[1]["x"], values["x"], "the entry's value"))
 
 
 @contextmanager
@@ -116,6 +130,38 @@ def _queue_pipeline(bench: Bench, threads: int) -> Any:
     return _flowing(lambda key, values: plain.put((key, values)), plain.get, threads)
 
 
+@contextmanager
+def _between_tasks(put: Callable[[int, Any], Any], get: Callable[[], Any]) -> Iterator[Workload]:
+    entries = [[np.full(_SMALL, key, np.float32)] for key in range(_PIPELINE_ENTRIES)]
+
+    async def produce() -> None:
+        for key, values in enumerate(entries):
+            await put(key, values)
+
+    async def consume() -> list[Any]:
+        producer = asyncio.create_task(produce())
+        got = [await get() for _ in entries]
+        await producer
+        return got
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        yield Workload(
+            lambda: loop.run_until_complete(consume()),
+            lambda got: expect_equal(got, list(enumerate(entries)), "the entries received"),
+            operations=_PIPELINE_ENTRIES,
+        )
+
+
+def _async_pipeline(bench: Bench) -> Any:
+    staged = bench.impl.StagingMap(["float32"], capacity=_PIPELINE_CAPACITY)
+    return _between_tasks(staged.async_put, staged.async_get)
+
+
+def _async_queue_pipeline(bench: Bench) -> Any:
+    plain: asyncio.Queue[Any] = asyncio.Queue(_PIPELINE_CAPACITY)
+    return _between_tasks(lambda key, values: plain.put((key, values)), plain.get)
+
+
 _QUEUE = Baseline("queue.Queue", "peer", _queue_put_get)
 
 CASES = [
@@ -123,6 +169,21 @@ CASES = [
     *(
         Case("staging.put-get", _put_get, {"size": size}, [_QUEUE, MEMORY_COPY], unit="entries")
         for size in (2**12, 2**20)
+    ),
+    Case(
+        "staging.named",
+        _named,
+        {"size": _SMALL},
+        [_QUEUE.aiming(3)],
+        needs=["names", "shapes"],
+        unit="entries",
+    ),
+    Case(
+        "staging.async-pipeline",
+        _async_pipeline,
+        baselines=[Baseline("asyncio.Queue", "peer", _async_queue_pipeline, 4)],
+        needs=["async"],
+        unit="entries",
     ),
     Case("staging.ordered", _ordered, {"held": 1000}, needs=["ordered"], unit="entries"),
     Case(
@@ -147,7 +208,7 @@ CASES = [
             "staging.pipeline",
             _pipeline,
             {"threads": threads},
-            [Baseline("queue.Queue", "peer", _queue_pipeline)],
+            [Baseline("queue.Queue", "peer", _queue_pipeline, 1.8 if threads == 1 else None)],
             unit="entries",
             contended=True,
             full=threads == 8,

@@ -91,5 +91,13 @@ CASES = [
         )
         for size in (2**14, 2**19, _64_MIB)
     ),
-    Case("storage.create", _create, {"size": 2**12}, [Baseline(_STDLIB, "peer", through("stdlib", _create))]),
+    *(
+        Case(
+            "storage.create",
+            _create,
+            {"size": size},
+            [Baseline(_STDLIB, "peer", through("stdlib", _create), target)],
+        )
+        for size, target in ((2**10, 1.5), (2**12, None))
+    ),
 ]

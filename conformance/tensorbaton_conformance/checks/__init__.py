@@ -8,7 +8,7 @@ from ..trial.expectations import expect, expect_close, expect_equal, expect_rais
 from ..trial.parties import Parties, Threads, in_batches, settle
 from ..trial.processes import Link, Process
 from ..trial.races import Race, Unsteerable, new_session, search
-from ..workers.deadline import Deadline
+from ..workers.deadline import Deadline, poll_until
 from ..workers.reaper import SHARED_MEMORY
 
 __all__ = [
@@ -35,6 +35,7 @@ __all__ = [
     "expect_raises",
     "in_batches",
     "new_session",
+    "poll_until",
     "search",
     "settle",
     "shown",

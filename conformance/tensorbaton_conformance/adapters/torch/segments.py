@@ -13,7 +13,7 @@ class Group:
     transport = "shm"  # the contract's word for a group that is joined by name on one host
 
     def __init__(self, gloo: Any) -> None:
-        self.rank, self.size, self._gloo = gloo.rank(), gloo.size(), gloo
+        self.rank, self.size, self.gloo = gloo.rank(), gloo.size(), gloo
 
     @classmethod
     def join(cls, name: str, rank: int, size: int, timeout: float = 300) -> Self:
@@ -27,10 +27,10 @@ class Group:
         return Segment(self, size, dtype)
 
     def barrier(self) -> None:
-        self._gloo.barrier().wait()
+        self.gloo.barrier().wait()
 
     def close(self) -> None:
-        self._gloo = None
+        self.gloo = None
 
 
 class Segment:
@@ -45,7 +45,7 @@ class Segment:
         if self._stored is None:
             return 0
         self._sum, self._stored = self._stored, None
-        self._work = self._group._gloo.allreduce([self._sum])
+        self._work = self._group.gloo.allreduce([self._sum])
         return int(self._sum.nbytes * (self._group.size - 1))
 
     def reduce(self, out: NDArray[Any] | None = None) -> tuple[int, int, NDArray[Any]]:

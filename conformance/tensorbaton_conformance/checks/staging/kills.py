@@ -83,7 +83,9 @@ def kills_are_heard(trial: Trial) -> None:
     victim.kill()
     outcome = waiter.outcome("a get that waits in another process to raise, since a holder was killed")
     expect(
-        isinstance(outcome, str), f"the get that waited to raise {lost.__name__}", f"it gave {shown(outcome)}"
+        str(outcome).startswith(f"{lost.__name__}:") or lost is ConnectionError,
+        f"the get that waited to raise {lost.__name__}",
+        f"it gave {shown(outcome)}",
     )
     dismiss(waiter.process)
     error = trial.start("the next get", staging.get).wait("the next get to raise, since a holder was killed")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...contracts.staging import StagingMap
-from .. import SHARED_MEMORY, Link, NotRun, Trial, check, expect, expect_equal
+from .. import SHARED_MEMORY, Link, NotRun, Trial, check, expect, expect_equal, poll_until
 from .._private_folder import use_private_folder
 from ._processes import (
     LENGTHS,
@@ -176,9 +176,9 @@ def processes_leave_nothing(trial: Trial) -> None:
     _require_private_folder(trial)
     before = set(os.listdir(SHARED_MEMORY))
     trial.process(_leave_entries_behind, fresh=True).result("the program to end")
-    trial.until(
-        lambda: set(os.listdir(SHARED_MEMORY)) <= before, f"the program's files to go from {SHARED_MEMORY}"
-    )
+    # A helper process may remove them a moment later.
+    poll_until(lambda: set(os.listdir(SHARED_MEMORY)) <= before, trial.patience / 5)
+    expect_equal(sorted(set(os.listdir(SHARED_MEMORY)) - before), [], f"the files left in {SHARED_MEMORY}")
 
 
 def _put_ever_larger(trial: Trial, link: Link, staging: StagingMap) -> None:
