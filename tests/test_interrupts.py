@@ -393,10 +393,10 @@ def test_an_interrupted_barrier_keeps_its_count():
             return True
 
     def scenario(moment):
-        turn = first._peers._turns.get("barrier")
+        turn = first._barrier.passed
         assert not meet(second)
         moment.during(lambda: meet(first))
-        assert first._peers._turns.get("barrier") != turn or meet(first)
+        assert first._barrier.passed != turn or meet(first)
         assert meet(second)
 
     with groups_of(2) as [first, second]:

@@ -171,7 +171,9 @@ def _case(name: str, size: int, producers: int) -> Case:
         ]
     elif size < _PER_PAGE:
         peers = [
-            Baseline("multiprocessing.Queue", "peer", through("multiprocessing-queue", ours), alone or None)
+            Baseline(
+                "multiprocessing.Queue", "peer", through("multiprocessing-queue", ours), 1 if alone else None
+            )
         ]
     else:
         peers = [

@@ -57,7 +57,11 @@ def combine(terms: Sum, out: Array, echo: Array | None = None) -> None:
     if len(inputs) < 2:
         total[...] = inputs[0] if inputs else 0
     else:
-        np.add(inputs[0], inputs[1], total)
+        if total.nbytes < tuning.COPY_FIRST_BYTES:
+            np.add(inputs[0], inputs[1], total)
+        else:
+            total[...] = inputs[0]
+            np.add(total, inputs[1], total)
         for each in inputs[2:]:
             np.add(total, each, total)
     if divisor != 1:

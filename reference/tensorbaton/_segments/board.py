@@ -23,6 +23,9 @@ SLICE = 1  # the version whose average this rank's slice holds
 LEFT = 2  # 1 once this rank has left the segment
 BLAME = 3  # 1 + the lost rank that has stalled this one
 CLOSING = 4  # 1 while this rank waits for the others to close the segment
+ASLEEP = (
+    5  # how many threads have to be rung. One that is missed in the instant of dozing off wakes after a nap
+)
 
 
 def _kind(plan: Plan) -> type[Buffers]:
@@ -49,7 +52,7 @@ class Board:
 
     @staticmethod
     def _row_lengths(plan: Plan, buffers: Buffers) -> list[int]:
-        return [5, *[plan.ranks] * 2, *[buffers.slot_count] * 5]
+        return [6, *[plan.ranks] * 2, *[buffers.slot_count] * 5]
 
     @classmethod
     def _bytes(cls, plan: Plan, buffers: Buffers) -> int:
@@ -83,7 +86,9 @@ class Board:
     def mirror(cls, plan: Plan, rank: int, bell: Bell) -> "Board":
         """A stand-in for the board of a rank on another host, written by whoever answers `bell`."""
         buffers = _kind(plan).private(plan, plan.slots(readers=1))
-        return cls(plan, rank, buffers, np.zeros(cls._bytes(plan, buffers), np.uint8), bell)
+        mirror = cls(plan, rank, buffers, np.zeros(cls._bytes(plan, buffers), np.uint8), bell)
+        mirror.words[ASLEEP] = 1
+        return mirror
 
     def free_slot(self, readers: list["Board"]) -> int:
         """A slot that no reader holds or can come to hold. Under `notify_ack`, wait for the readers first."""
@@ -117,8 +122,11 @@ class Board:
                 if age >= self._kept or old_version <= used_by_all or self.rounds[old] == round_:
                     self._versions[old] = 0
         self.words[LATEST] = version
+        if WEAK_ORDER:
+            fence()
         for reader in readers:
-            reader.bell.ring()
+            if reader.words[ASLEEP]:
+                reader.bell.ring()
 
     def take(self, sender: "Board", after: int) -> tuple[int, int]:
         """Hold the oldest message on offer that is newer than `after`; there must be one. Version and slot."""
@@ -139,10 +147,12 @@ class Board:
         if WEAK_ORDER:
             fence()
         self.used[sender.rank] = version
-        if sender._one_slot:
-            sender.bell.ring()
-        else:
+        if WEAK_ORDER:
+            fence()
+        if not sender._one_slot:
             self._pins[sender.rank] = 0
+        elif sender.words[ASLEEP]:
+            sender.bell.ring()
 
     def announce(self, word: int, value: int, neighbours: list["Board"]) -> None:
         fence()

@@ -1,15 +1,14 @@
 """One rank's edges in one segment: its neighbours' boards, waiting on them, and leaving them."""
 
-import os
 import threading
-import time
 from collections.abc import Callable
 
+from .._bell import fence
 from .._deadline import Deadline
 from .._errors import Closed, PeerLost
 from . import tuning
-from .board import BLAME, CLOSING, LEFT, Board
-from .peers import Peers, nap, timed_out
+from .board import ASLEEP, BLAME, CLOSING, LEFT, Board
+from .peers import Peers, nap, spin, timed_out
 from .plan import Plan
 
 
@@ -37,7 +36,7 @@ class Edges:
         self.peers, self.timeout = peers, timeout
         self._closing_topic = f"close {serial}"
         self._left = False
-        self._spin_seconds = tuning.SPIN_SECONDS if not mirrors and plan.ranks <= (os.cpu_count() or 1) else 0
+        self._spin_seconds = 0 if mirrors else tuning.SPIN_SECONDS  # the relay needs the interpreter
 
     def is_open(self) -> bool:
         return not (self._left or self.peers.closed)
@@ -49,16 +48,15 @@ class Edges:
 
     def wait(self, missing: Callable[[], list[Board]], to_do: str, timeout: float | None) -> None:
         """Return once `missing()` is empty. The caller holds the lock."""
-        if timeout is None:
-            timeout = self.timeout
-            deadline = None  # the group's was checked long ago, and a short wait need not pay for one
-        else:
-            deadline = Deadline(timeout)
-        stop_spinning = time.monotonic() + self._spin_seconds
-        while missing():
-            if time.monotonic() > stop_spinning:
-                self._sleep(missing, to_do, deadline or Deadline(timeout))
-                return
+        deadline = None if timeout is None else Deadline(timeout)  # a short wait need not pay for the group's
+        if not spin(missing, self._spin_seconds):
+            words = self.own.words
+            words[ASLEEP] += 1
+            try:
+                fence()
+                self._sleep(missing, to_do, deadline or Deadline(self.timeout))
+            finally:
+                words[ASLEEP] -= 1
 
     def _sleep(self, missing: Callable[[], list[Board]], to_do: str, deadline: Deadline) -> None:
         bell = self.own.bell

@@ -10,10 +10,11 @@ from typing import Any, Self
 from numpy.typing import DTypeLike
 
 from .. import _cuda
-from .._deadline import Deadline
+from .._deadline import Deadline, checked_timeout
 from .._device import CPU, Device
 from .._scopes import placement
 from . import mpi_calls
+from .barrier import Barrier
 from .board import LEFT, Board
 from .edges import Edges
 from .gpu_segment import GpuSegment
@@ -43,11 +44,18 @@ class Group:
     """Made by `Group.join`, `from_mpi`, `from_env` or `launch`. A call's `timeout` of `None` is the group's."""
 
     def __init__(
-        self, rank: int, size: int, transport: str, timeout: float | None, peers: Peers, relay: Relay | None
+        self,
+        rank: int,
+        size: int,
+        transport: str,
+        timeout: float | None,
+        peers: Peers,
+        relay: Relay | None,
+        barrier: Barrier | None,
     ) -> None:
         self.rank, self.size, self.transport, self.timeout = rank, size, transport, timeout
         self._label = f"rank {rank} of {size}"
-        self._peers, self._relay = peers, relay
+        self._peers, self._relay, self._barrier = peers, relay, barrier
         self._segments: dict[int, Segment] = {}
         self._adding = threading.Lock()  # guards the two below
         self._serial = 0  # counts segments as all ranks do, whatever their numbers
@@ -117,9 +125,13 @@ class Group:
             peers = Peers(links, wake_relay)
             on_failure.callback(peers.close)
             # Once all have stopped listening, the name is free for another group.
-            peers.exchange(label, "join", "join", deadline)
+            handles = [] if rank or remote else [Barrier.memory(size)]
+            notices = peers.exchange(label, "join", "join", deadline, handles=handles)
+            if not (remote or (handles := handles or notices[0].handles)):
+                raise OSError(f"{label} has too many open files to receive the group's memory")
+            barrier = None if remote else Barrier(handles[0], rank, peers)
             on_failure.pop_all()
-        return cls(rank, size, transport, deadline.timeout, peers, relay)
+        return cls(rank, size, transport, deadline.timeout, peers, relay, barrier)
 
     def _deadline(self, timeout: float | None) -> Deadline:
         self._peers.require_open(self._label)
@@ -127,7 +139,11 @@ class Group:
 
     def barrier(self, timeout: float | None = None) -> None:
         """Wait for all ranks. Whatever they pushed before it has arrived after it."""
-        self._peers.exchange(self._label, "barrier", "reach the barrier", self._deadline(timeout))
+        if barrier := self._barrier:
+            self._peers.require_open(self._label)
+            barrier.wait(self._label, self.timeout if timeout is None else checked_timeout(timeout))
+        else:  # through the relay, behind the messages
+            self._peers.exchange(self._label, "barrier", "reach the barrier", self._deadline(timeout))
 
     def add_segment(
         self,
@@ -224,7 +240,7 @@ class Group:
     def _leave(self) -> None:
         for segment in list(self._segments.values()):
             segment._leave()
-        self._offer = None
+        self._offer = self._barrier = None
         self._peers.close()
 
     def __enter__(self) -> Self:

@@ -63,6 +63,16 @@ def nap(deadline: Deadline, longest: float = tuning.LIVENESS_SECONDS) -> float:
     return longest if remaining is None else min(remaining, longest)
 
 
+def spin(missing: Callable[[], object], seconds: float) -> bool:
+    """Whether nothing is missing within that time. A rank that needs this core gets it meanwhile."""
+    end = time.monotonic() + seconds
+    while missing():
+        if time.monotonic() >= end:
+            return False
+        os.sched_yield()
+    return True
+
+
 def timed_out(label: str, deadline: Deadline, ranks: Iterable[int], to_do: str) -> TimeoutError:
     who = ", ".join(f"rank {rank}" for rank in sorted(ranks))
     return TimeoutError(f"{label} timed out after {deadline.timeout:g} s waiting for {who} to {to_do}")

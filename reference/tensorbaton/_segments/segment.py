@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._deadline import Deadline, checked_timeout
+from .._device import CPU
 from . import operands, tuning
 from .arithmetic import Sum, combine, weighted
 from .board import LATEST, Board
@@ -36,6 +37,10 @@ class Segment:
         self.name, self.device = name, plan.device
         self._plan, self._edges, self._on_leaving = plan, edges, on_leaving
         self._sliced = plan.slice_size and edges.one_host and plan.ranks >= tuning.SLICE_MIN_RANKS
+        self._is_plain = (
+            plan.acknowledged and plan.reduce == "avg_all" and plan.device == CPU and not self._sliced
+        )
+        self._place = sum(rank < plan.rank for rank in edges.receive_from)  # of its own store in a sum
         self._lock: threading.RLock = edges.lock  # guards all below
         self._stored: _Store | None = None
         self._reduced: _Store | None = None  # the last store that went into a result here
@@ -67,6 +72,9 @@ class Segment:
 
         `out` may be `array`. Bad arguments are refused before anything is sent.
         """
+        is_plain = self._is_plain and type(weight) is float and weight == 1.0 and self._is_whole(array)
+        if is_plain and (out is array or out is None or self._is_whole(out)):
+            return self._in_turn("store", timeout, self._average_whole, array, out)
         sources, count = self._sources(array)
         targets = self._targets(out)
         if (
@@ -78,6 +86,28 @@ class Segment:
         self._in_turn("store", timeout, self._store, sources, count, 0, weight)
         self.push()
         return self._in_turn("reduce", timeout, self._reduce, out, targets)
+
+    def _average_whole(self, array: Array, out: Array | None, timeout: float | None) -> tuple[int, int, Any]:
+        """A small round costs little but its Python calls, so the usual kind has this shorter way."""
+        edges, size = self._edges, self._plan.size
+        message = self._begin_store(0, size, 1.0, timeout)
+        message[3][...] = array
+        self._stored, own, version = message, edges.own, message[0]
+        self._doing = "push"
+        own.publish(0, version, 0, 0, size, 1.0, edges.receivers)
+        self._doing = "reduce"
+        self._await(self._silent, "push", timeout)
+        taken, inputs = [], []
+        for sender in edges.senders:
+            if sender.counts[0] != size or sender.weights[0] != 1.0 or self._stored is not message:
+                return self._reduce(out, None if out is None else [out], timeout)
+            taken.append((sender, own.take(sender, own.used[sender.rank])[0]))
+            inputs.append(sender.buffers.slots[0])
+        inputs.insert(self._place, message[3])
+        self._reduced, out = message, np.empty_like(array) if out is None else out
+        combine(tuple.__new__(Sum, (inputs, None, len(inputs))), out)
+        self._consume(taken)
+        return len(taken), 0, out
 
     def store(
         self, array: Arrays, offset: int = 0, weight: float = 1.0, *, timeout: float | None = None

@@ -2,6 +2,8 @@
 
 # A reduce works through its inputs in blocks of this size, so that partial sums stay in the cache.
 BLOCK_BYTES = 256 * 1024
+# From this size a sum starts with a copy, which unlike an add need not first read the memory that it writes.
+COPY_FIRST_BYTES = 128 * 1024
 
 # From this many ranks (2 or more) and this many bytes, `all` shares out the averaging in slices.
 SLICE_MIN_RANKS = 3
@@ -9,8 +11,8 @@ SLICE_MIN_BYTES = 1024 * 1024
 # How long to wait for the others' slices, as a multiple of the time it would take to compute everything.
 SLICE_PATIENCE = 1.0
 
-# A wait watches memory for this long before it sleeps, if each rank can have a core: waking costs as much.
-SPIN_SECONDS = 100e-6
+# A wait watches memory for this long before it sleeps. Waking a core that has gone idle can cost as much.
+SPIN_SECONDS = 500e-6
 # A sleeping wait looks for dead ranks this often.
 LIVENESS_SECONDS = 0.05
 

@@ -1,7 +1,7 @@
 """A put, get or peek in progress, and how its thread or task sleeps."""
 
-import contextlib
 import queue
+import threading
 from typing import Any, Protocol, TypeAlias
 
 from . import stuck
@@ -44,29 +44,59 @@ class TaskAlarm:
     def __init__(self) -> None:
         import asyncio  # slow to import, and loaded already wherever a task runs
 
-        self._loop, self._rung, self._within = asyncio.get_running_loop(), asyncio.Event(), asyncio.timeout
+        self._loop, self._current_task = asyncio.get_running_loop(), asyncio.current_task
+        self._thread, self._rung = threading.get_ident(), False
+        self._sleep: asyncio.Future[None] | None = None
 
     def ring(self) -> bool:
         """False if the task's loop has been closed under it, so that it will never run again."""
+        if self._rung:
+            return not self._loop.is_closed()
         try:
-            self._loop.call_soon_threadsafe(self._rung.set)
+            # Outside a task the loop may be asleep, though on its own thread: a signal handler can ring.
+            if self._thread == threading.get_ident() and self._current_task(self._loop):
+                self._wake()
+            else:
+                self._loop.call_soon_threadsafe(self._wake)
         except RuntimeError:
             return False
         return True
 
+    def _wake(self) -> None:
+        if self._sleep and not self._sleep.done():
+            self._sleep.set_result(None)
+        self._rung = True
+
     async def sleep(self, seconds: float | None) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with self._within(seconds):
-                await self._rung.wait()
-        self._rung.clear()
+        self._sleep = self._loop.create_future()
+        timer = None if seconds is None else self._loop.call_later(seconds, self._wake)
+        try:
+            if not self._rung:
+                await self._sleep
+        finally:
+            self._rung, self._sleep = False, None
+            if timer:
+                timer.cancel()
 
 
 class Put:
-    __slots__ = ("alarm", "delivered", "in_place", "key", "nbytes", "number", "parts", "sent", "whole")
+    __slots__ = (
+        "alarm",
+        "delivered",
+        "in_place",
+        "key",
+        "leases",
+        "nbytes",
+        "number",
+        "parts",
+        "sent",
+        "whole",
+    )
 
     alarm: Alarm  # set once the call has to wait
-    number: int  # a shared map sets these two
+    number: int  # a shared map sets these three
     sent: list[Any]
+    leases: list[Any]
 
     def __init__(self, key: int, parts: Parts, nbytes: int, whole: bool, in_place: bool = False) -> None:
         self.in_place = in_place  # the map made the parts, for `putting`

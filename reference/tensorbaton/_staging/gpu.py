@@ -1,5 +1,6 @@
 """The layout of a map on a GPU: how arrays get there, and from there to whoever asks."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,8 +43,8 @@ class GpuLayout(Layout):
     def blank(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         return _cuda.gpu(self._device, self.owner).empty(shape, dtype)
 
-    def landed(self, arrays: list[Any]) -> list[Any]:
-        return list(map(self._landed, arrays))
+    def landed(self, positions: Iterable[int], arrays: list[Any]) -> Any:
+        return self.result(positions, list(map(self._landed, arrays)))
 
     def _landed(self, staged: _Staged) -> Any:
         gpu, destination = _cuda.gpu(self._device, self.owner), current_device() or self._device

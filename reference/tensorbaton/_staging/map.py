@@ -169,17 +169,17 @@ class StagingMap:
             Closed: The map is closed, and has no such entry. An error given to `close` is raised in its place.
             PeerLost: The call had to wait, and a process that held the map has been killed.
         """
-        read = self._new_read(key, indices, timeout, takes=True)
+        read = self._new_read(key, indices, timeout, True)
         if not self._state.attempt(read):
             self._wait(read, timeout)
-        return read.found, self._result(read)
+        return read.found, self._layout.landed(read.positions, read.arrays)
 
     def peek(self, key: int, indices: Indices = None, timeout: float | None = None) -> Any:
         """Like `get`, but it leaves the entry as it is, and returns only copies of the arrays."""
-        read = self._new_read(self._layout.key(key), indices, timeout, takes=False)
+        read = self._new_read(self._layout.key(key), indices, timeout, False)
         if not self._state.attempt(read):
             self._wait(read, timeout)
-        return self._result(read)
+        return self._layout.landed(read.positions, read.arrays)
 
     async def async_put(
         self, key: int, values: Values, indices: Indices = None, timeout: float | None = None
@@ -193,10 +193,10 @@ class StagingMap:
         self, key: int | None = None, indices: Indices = None, timeout: float | None = None
     ) -> tuple[int, Any]:
         """`get` for an asyncio task. If it is cancelled, nothing has been taken."""
-        read = self._new_read(key, indices, timeout, takes=True)
+        read = self._new_read(key, indices, timeout, True)
         if not self._state.attempt(read):
             await self._async_wait(read, timeout)
-        return read.found, self._result(read)
+        return read.found, self._layout.landed(read.positions, read.arrays)
 
     def size(self) -> int:
         """The number of complete entries, with those that gets have taken only in part."""
@@ -279,17 +279,22 @@ class StagingMap:
             )
         return self._state
 
-    def _result(self, read: Read) -> Any:
-        return self._layout.result(read.positions, self._layout.landed(read.arrays))
+    # The next two run for every entry, so they make no call that the usual arguments can do without.
 
     def _new_put(self, key: int, values: Values, indices: Indices, timeout: float | None) -> Put:
-        self._own_state()
+        if self._process is not _process:
+            self._own_state()
         if timeout is not None:
             checked_timeout(timeout)
-        return Put(self._layout.key(key), *self._layout.parts(values, indices, self._copy))
+        if type(key) is not int or key.bit_length() > 63:
+            key = self._layout.key(key)
+        parts, nbytes, whole = self._layout.parts(values, indices, self._copy)
+        return Put(key, parts, nbytes, whole)
 
     def _new_read(self, key: int | None, indices: Indices, timeout: float | None, takes: bool) -> Read:
-        self._own_state().last_reader = threading.get_ident()
+        if self._process is not _process:
+            self._own_state()
+        self._state.last_reader = threading.get_ident()
         if timeout is not None:
             checked_timeout(timeout)
         return Read(None if key is None else self._layout.key(key), self._layout.wanted(indices), takes)

@@ -132,7 +132,8 @@ class State:
     def _wake_next(self) -> None:
         if self.complete:
             self.waiters.wake_one_keyless()
-        self._wake_puts()
+        if self.waiters.puts:
+            self._wake_puts()
 
     def _try_put(self, put: Put) -> bool:
         """Store or hand over the parts; False if the put has to wait."""
@@ -155,7 +156,7 @@ class State:
         reads = self.waiters.reads_of.get(key)
         if reads and self._may_come_back(key):
             return False
-        if self._may_enter(put, completes):
+        if self._may_enter(put, completes) if self.waiters.puts else self._fits(completes, put.nbytes):
             self._store(put, parts, completes)
             return True
         if reads and put.whole:
@@ -277,6 +278,8 @@ class State:
         return not (nbytes and self.nbytes + nbytes > self.memory_limit > 0)
 
     def _completes(self, put: Put) -> bool:
+        if put.whole:
+            return True
         earlier = self.incomplete.get(put.key, put.parts)
         return all(old is not None or new is not None for old, new in zip(earlier, put.parts, strict=True))
 
@@ -309,7 +312,7 @@ class State:
         A map that stays full must not cost a look at every waiter, so first ask whether the smallest could fit.
         """
         waiters = self.waiters
-        if not any(
+        if not waiters.passers or not any(
             least < math.inf and self._fits(slot, least) for slot, least in enumerate(waiters.least_bytes)
         ):
             return

@@ -33,7 +33,7 @@ class Lease:
     _release: Callable[[int, int], None] | None = None
 
     def __init__(self, mapping: Mapping, buffer: int, call: int, release: Callable[[int, int], None]) -> None:
-        self._mapping, self.buffer, self._call = mapping, buffer, call
+        self._mapping, self.buffer, self.call = mapping, buffer, call
         self.__array_interface__ = mapping.__array_interface__
         self._release = release
         Lease.live += 1
@@ -45,14 +45,18 @@ class Lease:
     def array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         return np.ndarray(shape, dtype, np.asarray(self))
 
+    def has_been_released(self) -> None:
+        self._release = None
+
     def __del__(self) -> None:
-        if self._release:
-            try:
-                type(self).live -= 1
-                self._release(self._call, self.buffer)
-            except KeyboardInterrupt:
-                self._interrupt = CtrlCAgain()
-                self._release(self._call, self.buffer)
+        try:
+            type(self).live -= 1
+            if self._release:
+                self._release(self.call, self.buffer)
+        except KeyboardInterrupt:
+            self._interrupt = CtrlCAgain()
+            if self._release:
+                self._release(self.call, self.buffer)
 
 
 class Buffers:

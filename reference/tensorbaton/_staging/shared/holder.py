@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..._deadline import Deadline
+from ..._helpers import cores, share_out
 from ..._storage import sweep
 from ..calls import Call, Put, Read, ThreadAlarm
 from ..layout import Array, Layout
@@ -28,6 +29,8 @@ _T = TypeVar("_T")
 
 # A call that would wait first watches the log for this long, which costs less than to queue, sleep and be woken.
 _WATCH_SECONDS = 100e-6
+_BYTES_TO_A_THREAD = 2**20
+_MOST_THREADS = 4
 
 _holders: "weakref.WeakValueDictionary[str, Holder]" = weakref.WeakValueDictionary()
 
@@ -118,7 +121,7 @@ class Holder:
     def _write(self, put: Put) -> None:
         """The parts become arrays on buffers, where they are large, which keeps those reserved."""
         sent: list[Any] = []
-        put.sent = sent
+        put.sent, put.leases = sent, []
         for position, array in enumerate(put.parts):
             if array is None:
                 sent.append(None)
@@ -128,8 +131,21 @@ class Holder:
                 written: Any = array
                 if not put.in_place:
                     put.parts[position] = written = self.blank(array.shape, array.dtype)
-                    np.copyto(written, array)
+                    put.leases.append(written.base.base)
+                    self._copy(written, array)
                 sent.append((array.shape, array.nbytes, b"", written.base.base.buffer))
+
+    def _copy(self, target: Array, source: Array) -> None:
+        """One core cannot keep the memory busy, so a large copy is shared out if the producers leave some over."""
+        producers = max(len(self._membership.last_seen.members) - 1, 1)
+        threads = min(target.nbytes // _BYTES_TO_A_THREAD, _MOST_THREADS)
+        if threads > 1 and (threads := min(threads, cores() // producers)) > 1 and source.flags.c_contiguous:
+            pairs = zip(
+                *(np.array_split(array.reshape(-1), threads) for array in (target, source)), strict=True
+            )
+            share_out([functools.partial(np.copyto, *pair) for pair in pairs], threads)
+        else:
+            np.copyto(target, source)
 
     def _reserve(self, nbytes: int) -> Lease:
         try:
@@ -161,9 +177,20 @@ class Holder:
             try:
                 if isinstance(call, Put):
                     adds = None if waiting else INLINE_BYTES * len(call.sent)
+                    done_with = call.leases and [(lease.call, lease.buffer) for lease in call.leases]
                     result = membership.send(
-                        "put", call.number, call.key, call.sent, call.nbytes, call.whole, waiting, adds=adds
+                        "put",
+                        call.number,
+                        call.key,
+                        call.sent,
+                        call.nbytes,
+                        call.whole,
+                        done_with,
+                        waiting,
+                        adds=adds,
                     )
+                    for lease in call.leases if result is True else ():
+                        lease.has_been_released()
                 else:
                     result = membership.send(
                         "read", call.number, call.key, call.positions, call.takes, waiting

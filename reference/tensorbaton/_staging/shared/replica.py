@@ -104,8 +104,17 @@ class Replica:
                 self.state.waiters.wake_all()
 
     def put(
-        self, holder: int, number: int, key: int, sent: list[Any], nbytes: int, whole: bool, waiting: Waiting
+        self,
+        holder: int,
+        number: int,
+        key: int,
+        sent: list[Any],
+        nbytes: int,
+        whole: bool,
+        done_with: list[tuple[int, int]],
+        waiting: Waiting,
     ) -> bool:
+        """If it succeeds, the reservations that it is `done_with` end, which saves a record."""
         put: Any = waiting and self.waiting.get((holder, number))
         if put is None:
             parts: list[Any] = []
@@ -114,8 +123,11 @@ class Replica:
             put = Put(key, parts, nbytes, whole)
         if not (self._retry(holder, number, put, waiting) if waiting else self.state.attempt(put)):
             return False
-        if nbytes > INLINE_BYTES and not put.delivered:
-            self._stage(put.parts, True)
+        if nbytes > INLINE_BYTES:
+            if not put.delivered:
+                self._stage(put.parts, True)
+            for reservation, buffer in done_with:
+                self.pool.release((holder, reservation), buffer)
         return True
 
     def read(
