@@ -15,15 +15,17 @@ def cores() -> int:
 
 
 class _Work:
-    def __init__(self, pieces: Iterable[Callable[[], object]]) -> None:
-        self.pieces = deque(pieces)
+    __slots__ = ("busy", "errors", "pieces", "prepare")
+
+    def __init__(self, pieces: Iterable[Callable[[], object]], prepare: Callable[[], object]) -> None:
+        self.pieces, self.prepare = deque(pieces), prepare
         self.busy: list[threading.Lock] = []  # one for each helper that has come, held until it is through
         self.errors: list[BaseException] = []
 
-    def do(self) -> None:
-        while True:
+    def do(self, take: Callable[[], Callable[[], object]]) -> None:
+        while self.pieces:
             try:
-                piece = self.pieces.popleft()
+                piece = take()
             except IndexError:
                 return
             piece()
@@ -32,7 +34,8 @@ class _Work:
         with (lock := threading.Lock()):
             self.busy.append(lock)
             try:
-                self.do()
+                self.prepare()
+                self.do(self.pieces.pop)  # from the other end, so that neighbours stay in one core's cache
             except BaseException as error:
                 self.errors.append(error)
 
@@ -43,19 +46,19 @@ class _Work:
                 pass
 
 
-def share_out(pieces: Iterable[Callable[[], object]], threads: int) -> None:
-    """Run the pieces on up to that many threads, this one among them. It never waits for a helper to come.
+def share_out(
+    pieces: Iterable[Callable[[], object]], threads: int, prepare: Callable[[], object] = bool
+) -> None:
+    """Run the pieces on up to that many threads, this one among them. Each helper first calls `prepare`.
 
-    However it ends, no piece is still running.
+    It never waits for a helper to come. However it ends, no piece is still running.
     """
-    work = _Work(pieces)
+    work = _Work(pieces, prepare)
     try:
-        wanted = min(threads, len(work.pieces)) - 1
-        while len(_helpers) < wanted and _start_helper():
-            pass
-        for _ in range(min(wanted, len(_helpers))):
-            _offers.put(work)
-        work.do()
+        for number in range(min(threads, len(work.pieces)) - 1):
+            if number < len(_helpers) or _start_helper():
+                _offers.put(work)
+        work.do(work.pieces.popleft)
         work.end()
     except BaseException:
         work.end()

@@ -77,7 +77,7 @@ def test_a_cast_rounds_weights_once_and_inputs_on_each_call(tmp_path):
     tb.save_params(tmp_path / "net.params", {"arg:a": np.float32([2049, 1]), "arg:b": np.float16([0.5, 1])})
     op = tb.CachedOp(graph, tmp_path / "net.params")
     assert op(data=[1 + 2**-11, 7e4])[0].tolist() == [2049.5, np.inf]
-    assert len(op._program.plan([normal(2)])._steps) == 3  # one cast and two sums
+    assert len(op._program.plan([normal(2)]).steps) == 3  # one cast and two sums
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def test_folded_batch_norm_adds_no_calls():
         tb.CachedOp(graph, params)._program.plan([normal(*SHAPE)])
         for graph in (chain(convolution), chain(convolution, ("BatchNorm", {})))
     ]
-    assert len(plans[0]._steps) == len(plans[1]._steps)
+    assert len(plans[0].steps) == len(plans[1].steps)
 
 
 def test_one_weight_under_two_convolutions_is_folded_apart():

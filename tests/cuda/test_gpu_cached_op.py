@@ -113,7 +113,7 @@ def test_resnet_50_takes_fewer_launches_than_it_has_operators(tmp_path):
     network = networks.write("resnet-50", tmp_path)
     op = tb.CachedOp(network.symbol_path, network.params_path, device="cuda:0")
     operators = [node for node in tb.Graph.load(network.symbol_path).nodes if node.op != "null"]
-    assert len(op._program.plan([network.input(0)])._steps) < len(operators)
+    assert len(op._program.plan([network.input(0)]).steps) < len(operators)
 
 
 def test_element_wise_nodes_are_one_kernel_for_any_shape(cupy, counts):

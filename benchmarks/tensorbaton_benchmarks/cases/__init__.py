@@ -6,11 +6,11 @@ from tensorbaton_conformance.options import Options, matches
 from tensorbaton_conformance.results import BrokenRun
 
 from ..case import Case
-from . import cached_op, engine, gpu, scopes, segments, staging, staging_processes, storage
+from . import cached_op, engine, gpu, scopes, segments, staging, staging_processes, storage, zoo
 
 CASES = {
     case.id: case
-    for module in (storage, scopes, staging, staging_processes, engine, cached_op, segments, gpu)
+    for module in (storage, scopes, staging, staging_processes, engine, cached_op, zoo, segments, gpu)
     for case in module.CASES
 }
 

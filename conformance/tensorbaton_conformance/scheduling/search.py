@@ -2,11 +2,14 @@
 
 import itertools
 import random
+import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from .explain import divergence, explain
+from .places import Place
 from .runs import Livelock, Run, Stalled
 from .schedule import Conditions, Schedule
 from .session import Session
@@ -60,12 +63,21 @@ def explore(
 
 
 def sample(
-    session: Session, function: Callable[[], object], schedules: int, seed: str, judge: Judge, locks: bool
+    session: Session,
+    function: Callable[[], object],
+    schedules: int,
+    seed: str,
+    judge: Judge,
+    locks: bool,
+    programs: Counter[Place],
 ) -> Result:
-    """`explore` for one of many short programs. A failure is checked, and left for `shorten`."""
+    """`explore` for one of many short programs. A failure is checked, and left for `shorten`.
+
+    `programs` counts, for each place, those of them that have been held up there.
+    """
     search = _Search(session, function, seed, judge)
     search.shrinks = False
-    search.explore(schedules, True, search.mix.brief(locks))
+    search.explore(sys.maxsize, True, search.mix.for_one_of_many(schedules, locks, programs))
     return search.finish()
 
 

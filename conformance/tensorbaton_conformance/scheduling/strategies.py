@@ -64,6 +64,9 @@ class Replay(Strategy):
 Reached = dict[Place, dict[int, int]]  # the most visits that each thread has paid to each shared place
 Moment = tuple[Place, int, int]  # a place, a thread and a visit
 
+_FEW_PROGRAMS = 3
+_MOST_FOR_RARE = 2  # times a program's usual schedules
+
 STARTED = "going on from the start of the thread"
 
 
@@ -232,9 +235,24 @@ class Mix:
             yield Walk(rng, reached, everywhere=turn % 2 == 0)
             yield Priorities(rng, reached, 1 + turn % 4)
 
-    def brief(self, locks: bool) -> Iterator[Strategy]:
-        """For one of many short programs, each of which gets a handful. `locks`: its code mostly runs under one."""
-        rng, unlocked, reached = self._rng, Reached(), self._reached
+    def for_one_of_many(self, count: int, locks: bool, programs: Counter[Place]) -> Iterator[Strategy]:
+        """For one of many short programs. `locks`: its code mostly runs under one.
+
+        Bugs last in code that seldom runs. So after that many strategies come more for each place that few
+        `programs` have reached.
+        """
+        unlocked = Reached()
+        yield from itertools.islice(self._brief(locks, unlocked), count)
+        places = [*unlocked, *(place for place in self._reached if place not in unlocked)]
+        rare = [place for place in places if programs[place] < _FEW_PROGRAMS]
+        self._rng.shuffle(rare)
+        rare.sort(key=programs.__getitem__)
+        programs.update(rare[: _MOST_FOR_RARE * count])
+        for place in rare[: _MOST_FOR_RARE * count if count > 3 else 0]:
+            yield Priorities(self._rng, self._reached, self._rng.random() < 0.3, place)
+
+    def _brief(self, locks: bool, unlocked: Reached) -> Iterator[Strategy]:
+        rng, reached = self._rng, self._reached
 
         def at(grain: Grain, strategy: Strategy) -> Strategy:
             strategy.grain = grain

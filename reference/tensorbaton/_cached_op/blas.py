@@ -1,4 +1,4 @@
-"""One BLAS thread per caller while any call runs.
+"""The threads of a call: BLAS is held to one while any call runs, and helpers take the cores that are left.
 
 Callers that each start a pool of BLAS threads fight over the cores, and a product split over threads can
 round differently. So the limit holds for a lone caller too: results never depend on who else is calling.
@@ -9,8 +9,12 @@ import functools
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
+
+import numpy as np
+
+from .._helpers import cores, share_out
 
 _R = TypeVar("_R")
 _PER_THREAD_LAYERS = ("openmp", "intel", "gnu")
@@ -18,12 +22,15 @@ _LOOK_SECONDS = 0.1  # Ctrl-C can lose a wake-up
 
 # Further callers wait: they would only evict each other from the caches. And OpenBLAS has a fixed table of
 # buffers, and ends the process when it is full.
-MAX_CALLERS = min(128, max(4, len(os.sched_getaffinity(0))))
+MAX_CALLERS = min(128, max(4, cores()))
 
 # Guards the two below, and each change of a limit. A signal handler or finalizer may call an op too.
 _lock = threading.RLock()
 _callers: dict[object, int] = {}  # each with its thread
 _process_limits: dict[str, int] = {}  # by a library's path, what the last caller to leave puts back
+_here = (
+    threading.local()
+)  # of a caller, the most threads that its call may use; of a helper, that it is set up
 _departures: queue.SimpleQueue[None] = queue.SimpleQueue()
 
 
@@ -71,19 +78,44 @@ def _prepare() -> None:
         _hide_our_limit(kind)
 
 
-def single_threaded(function: Callable[..., _R], *args: object) -> _R:
-    """Not a context manager, since Ctrl-C can keep the `__exit__` of one from running."""
+def single_threaded(function: Callable[..., _R], *args: object, threads: int | None = None) -> _R:
+    """Not a context manager, since Ctrl-C can keep the `__exit__` of one from running.
+
+    Work that it does `side_by_side` gets up to `threads`; by default, as many as BLAS had been allowed.
+    """
     caller, thread_limits = object(), list[tuple[_Library, int]]()
     try:
         while not _enter(caller, thread_limits):
             with contextlib.suppress(queue.Empty):
                 _departures.get(timeout=_LOOK_SECONDS)
+        limits = [*_process_limits.values(), *(limit for _, limit in thread_limits)]
+        _here.cores = cores()
+        _here.threads = threads or max(limits, default=_here.cores)
         result = function(*args)
         _leave(caller, thread_limits)
     except BaseException:
         _leave(caller, thread_limits)
         raise
     return result
+
+
+def side_by_side(calls: Iterable[Callable[[], object]]) -> None:
+    """Within `single_threaded`. Callers share the cores evenly, from moment to moment."""
+    share_out(calls, min(_here.threads, _here.cores // len(_callers)), _set_up_helper)
+
+
+def in_order(calls: Iterable[Callable[[], object]]) -> None:
+    for call in calls:
+        call()
+
+
+def _set_up_helper() -> None:
+    if not hasattr(_here, "is_set_up"):
+        np.seterr(all="ignore")
+        for library in _libraries():
+            if library.per_thread:
+                library.set(1)
+        _here.is_set_up = True
 
 
 def _enter(caller: object, thread_limits: list[tuple[_Library, int]]) -> bool:

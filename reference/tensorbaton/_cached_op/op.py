@@ -34,11 +34,16 @@ class Op:
         engine: Engine | None,
         device: Device | str | None,
         name: str | None,
+        threads: int | None,
     ) -> None:
         self.name, self.device = placement(name, device, "cached_op")
         self._expect("static_alloc", static_alloc, (int, np.bool_), "True or False")
         self._expect("static_shape", static_shape, (int, np.bool_), "True or False")
         self._expect("engine", engine, (Engine, type(None)), "an Engine or None")
+        self._expect("threads", threads, (int, np.integer, type(None)), "a number of threads or None")
+        if threads is not None and threads < 1:
+            raise ValueError(f"{self}: threads must be 1 or more, or None for all idle cores, not {threads}")
+        self.threads = threads and int(threads)
         self.static_alloc, self.static_shape = bool(static_alloc or static_shape), bool(static_shape)
         self._engine = engine
         self._backend, self._planner = Backend(), Planner
@@ -173,14 +178,14 @@ class Op:
         self._require_open()
         try:
             arrays = self._program.arguments(inputs)
-            return self._program.plan(arrays), arrays
+            return self._program.plan(arrays, self.threads), arrays
         except (TypeError, ValueError) as error:
             raise self._named(error) from None
 
     def _run(self, plan: Plan, arrays: list[Array]) -> list[Array]:
-        if not plan.threads_blas:
+        if not plan.uses_threads:
             return self._execute(plan, arrays)
-        return blas.single_threaded(self._execute, plan, arrays)
+        return blas.single_threaded(self._execute, plan, arrays, threads=self.threads)
 
     def _execute(self, plan: Plan, arrays: list[Array]) -> list[Array]:
         memory, binding = self._workspace(plan)

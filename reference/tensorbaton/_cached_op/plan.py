@@ -5,46 +5,17 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from .backend import ALIGNMENT, FLOAT, Array, Backend, Binding, Shape
+from . import blas
+from .backend import FLOAT, Array, Backend, Binding, Shape
+from .phases import in_phases
+from .steps import Block, Step, View
 
 MAX_BYTES = min(2**34, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2)  # for one call
-
-
-class Block:
-    """A stretch of the workspace, in use from step `first` to step `last`."""
-
-    __slots__ = ("first", "last", "nbytes", "offset")
-
-    def __init__(self, nbytes: int) -> None:
-        self.nbytes = nbytes + -nbytes % ALIGNMENT
-        self.first: int | None = None
-        self.last = self.offset = 0
-
-    def use(self, step: int) -> None:
-        if self.first is None:
-            self.first = step
-        self.last = step
-
-
-class View(NamedTuple):
-    block: Block
-    offset: int
-    shape: Shape
-    strides: Shape
-
-    def elements(self) -> tuple[object, ...]:
-        """Equal for views that put the same elements at the same places in their blocks."""
-        return self.offset, self.shape, [s for s, n in zip(self.strides, self.shape, strict=True) if n > 1]
-
-
-class Step(NamedTuple):
-    function: Callable[..., object]
-    args: tuple[Any, ...]  # views, constant arrays and plain values
-    keywords: dict[str, Any]
 
 
 class Plan:
@@ -58,7 +29,7 @@ class Plan:
         threads_blas: bool,
         on_host: bool,
     ) -> None:
-        self.threads_blas = threads_blas
+        self.steps = steps
         self.multiplies = any(step.function is np.matmul for step in steps)
         self.nbytes = _place_blocks(inputs, steps, outputs)
         needed = self.nbytes + sum(math.prod(output.shape) * FLOAT.itemsize for output in outputs)
@@ -70,14 +41,13 @@ class Plan:
         self._views: dict[tuple[int, Shape, Shape], int] = {}
         self._constants: list[int] = []
         self._inputs, self._outputs = list(map(self._enter, inputs)), list(map(self._enter, outputs))
-        self._steps = [
-            (
-                function,
-                list(map(self._enter, args)),
-                [(key, self._enter(value)) for key, value in keywords.items()],
-            )
-            for function, args, keywords in steps
-        ]
+        phases = in_phases(steps) if on_host else [[steps]]
+        self._phases = [[list(map(self._enter_step, chain)) for chain in phase] for phase in phases]
+        self.uses_threads = threads_blas or any(len(phase) > 1 for phase in phases)
+
+    def _enter_step(self, step: Step) -> tuple[Callable[..., object], list[int], list[tuple[str, int]]]:
+        named = [(key, self._enter(value)) for key, value in step.keywords.items()]
+        return step.function, list(map(self._enter, step.args)), named
 
     def _enter(self, operand: object) -> int:
         index = len(self._table)
@@ -98,10 +68,19 @@ class Plan:
         for index in self._constants:
             table[index] = backend.constant(table[index])
         operand = table.__getitem__
-        calls = [
-            backend.call(function, *map(operand, args), **{k: table[i] for k, i in named})
-            for function, args, named in self._steps
-        ]
+        calls: list[Callable[[], object]] = []
+        for phase in self._phases:
+            chains = [
+                [
+                    backend.call(function, *map(operand, args), **{k: table[i] for k, i in named})
+                    for function, args, named in chain
+                ]
+                for chain in phase
+            ]
+            if len(chains) == 1:
+                calls += chains[0]
+            else:
+                calls.append(partial(blas.side_by_side, [partial(blas.in_order, chain) for chain in chains]))
         return Binding(self, list(map(operand, self._inputs)), calls, list(map(operand, self._outputs)))
 
 

@@ -15,7 +15,8 @@ import numpy as np
 
 from . import tuning
 from .backend import FLOAT, Array, Shape
-from .plan import Block, Plan, Step, View
+from .plan import Plan
+from .steps import Block, Step, View
 
 MAX_ELEMENTS = 2**31  # in one array
 MAX_STEPS = 500_000
@@ -154,7 +155,7 @@ class Planner:
         """`np.maximum` or `np.minimum` with a number, which are vectorised well only against an array."""
         order = _memory_order(x)
         dense = x.transpose(order)
-        length = _largest_divisor(x.size, tuning.ROW_ELEMENTS)
+        length = largest_divisor(x.size, tuning.ROW_ELEMENTS)
         if self.for_gpu or not dense.flags.c_contiguous or length < min(x.size, 256):
             return self.apply(ufunc, x, limit)
         result = self.apply(ufunc, dense.reshape(-1, length), _row_of(limit)[:length])
@@ -167,7 +168,7 @@ class Planner:
         rows = last = np.moveaxis(x, axis, -1)
         repeats = tuning.ROW_ELEMENTS // len(vector)
         if last.flags.c_contiguous and repeats > 1 and is_constant(vector) and not self.for_gpu:
-            length = _largest_divisor(x.size // len(vector), repeats) * len(vector)
+            length = largest_divisor(x.size // len(vector), repeats) * len(vector)
             rows = last.reshape(-1, length)
             vector = self.prepared(f"repeated {tag}", lambda values: np.tile(values, repeats), vector)[
                 :length
@@ -232,7 +233,7 @@ def _restored(x: Array, order: list[int]) -> Array:
 
 
 @functools.lru_cache(maxsize=256)
-def _largest_divisor(number: int, most: int) -> int:
+def largest_divisor(number: int, most: int) -> int:
     return next(divisor for divisor in range(min(number, most), 0, -1) if number % divisor == 0)
 
 

@@ -33,11 +33,11 @@ class Program(ABC):
     def record(self, planner: Planner, inputs: list[Array]) -> list[Array]:
         """Record the calls that lead from placeholders for the inputs to the outputs, and return those."""
 
-    def plan(self, arrays: Sequence[Array]) -> Plan:
+    def plan(self, arrays: Sequence[Array], threads: int | None = None) -> Plan:
         shapes = tuple([array.shape for array in arrays])
         plan = self._plans.get(shapes)
         if plan is None:
-            plan = blas.single_threaded(lambda: quietly(self._plan_once, shapes))
+            plan = blas.single_threaded(lambda: quietly(self._plan_once, shapes), threads=threads)
         return plan
 
     def _plan_once(self, shapes: tuple[Shape, ...]) -> Plan:

@@ -5,6 +5,7 @@ import math
 # Element-wise calls see a dense array as rows this long, with a per-channel operand repeated to match:
 # NumPy's vector loops want both operands contiguous, and each row costs a call of the loop.
 ROW_ELEMENTS = 8192
+DEPTHWISE_ROW = 1024
 
 # A convolution gathers patches for one band of its output at a time, so that they stay in cache. Each band
 # makes BLAS pack the weights again, which only enough rows repay.
@@ -26,6 +27,13 @@ LONGEST_FLOAT32_SUM = 128
 # more than this many times the energy of any in its own window.
 WINOGRAD_ENERGY_RATIO = 1024
 
+# A step is cut in two if it takes longer than the first figure, and further while each piece takes the second.
+CUT_MICROSECONDS = 25
+PIECE_MICROSECONDS = 150
+MOST_PIECES = 16
+LARGE_WEIGHTS = 100_000  # elements, from which preparing them is shared out too
+ROWS_TO_A_PIECE = 128  # of one matrix product
+
 PLANS_KEPT = 32  # per op and its clones
 # Kept bound under every flag: binding holds the GIL, which stalls the other callers.
 SMALL_WORKSPACE_BYTES = 16 * 1024 * 1024
@@ -45,6 +53,21 @@ def winograd_tile(output: tuple[int, ...], channels: int) -> int | None:
         if min(height, width) >= tile and tiles >= fewest:
             return tile
     return None
+
+
+def pass_microseconds(elements: int) -> float:
+    return elements / 3000
+
+
+def product_microseconds(multiply_adds: int, weights: int) -> float:
+    return multiply_adds / 50_000 + pass_microseconds(weights)
+
+
+def pieces(microseconds: float) -> int:
+    """A power of two, so that the cuts of neighbouring steps fall together."""
+    if microseconds < CUT_MICROSECONDS:
+        return 1
+    return min(MOST_PIECES, max(2, 1 << int(microseconds / PIECE_MICROSECONDS).bit_length() >> 1))
 
 
 def strip_rows(inner: int) -> int:

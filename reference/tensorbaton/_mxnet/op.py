@@ -31,6 +31,8 @@ class CachedOp(Op):
         engine: The engine on which `submit` queues calls. By default the op starts one when it needs one.
         device: Where the op computes, such as "cpu" or "cuda:0". The default is the current device scope.
         name: What the op's errors call it, within the current name scope.
+        threads: The most threads that one call uses, on cores that other calls leave idle. By default, as many as
+            NumPy's BLAS may use. It never changes a result.
 
     Raises:
         OSError: A file cannot be read.
@@ -50,8 +52,9 @@ class CachedOp(Op):
         *,
         device: Device | str | None = None,
         name: str | None = None,
+        threads: int | None = None,
     ) -> None:
-        super().__init__(static_alloc, static_shape, engine, device, name)
+        super().__init__(static_alloc, static_shape, engine, device, name, threads)
         self._expect("graph", graph, (Graph, str, os.PathLike), "a Graph or the path of a symbol file")
         self._expect("params", params, (Mapping, str, os.PathLike), "a mapping or the path of a .params file")
         graph = graph if isinstance(graph, Graph) else Graph.load(graph)

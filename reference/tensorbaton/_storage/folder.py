@@ -18,11 +18,14 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from .._deadline import Deadline
 from .._process_tags import has_ended, is_visible, own_tag
 from .senders import open_pipes
+
+_T = TypeVar("_T")
 
 FOLDER = "/dev/shm"
 # The sticky bit means nothing on a regular file, so it can mark ours without changing their contents.
@@ -74,26 +77,32 @@ def opened(path: str, flags: int = _OPEN) -> Iterator[int]:
         os.close(descriptor)
 
 
-@contextlib.contextmanager
-def draft() -> Iterator[tuple[int, str]]:
-    """A held file under a name that nobody can attach. If its maker is killed, it is swept like a ticket.
+def create(path: str, make: Callable[[int], _T]) -> _T:
+    """Give `make` the descriptor of a new, held file, and publish that as `path` once it returns.
 
+    Until then it has a name that nobody can attach, and if its maker is killed it is swept like a ticket.
     O_TMPFILE would need no name, but gVisor lacks it.
     """
-    path = _ticket_path(own_tag())
+    draft, descriptors = _ticket_path(own_tag()), list[int]()
     try:
-        with opened(path, _OPEN | os.O_CREAT | os.O_EXCL) as descriptor:
-            fcntl.flock(descriptor, fcntl.LOCK_SH)
-            os.fchmod(descriptor, _MODE)  # only now may a sweep look at it, and that finds it held
-            yield descriptor, path
+        # Stored by compiled code, or Ctrl-C could lose the descriptor.
+        descriptors.extend(map(os.open, [draft], [_OPEN | os.O_CREAT | os.O_EXCL], [0o600]))
+        fcntl.flock(descriptors[0], fcntl.LOCK_SH)
+        os.fchmod(descriptors[0], _MODE)  # only now may a sweep look at it, and that finds it held
+        made = make(descriptors[0])
+        _publish(draft, path)
     finally:
-        try:  # noqa: SIM105 - Ctrl-C could strike in `suppress`, before the unlink
-            os.unlink(path)
+        try:
+            os.unlink(draft)
         except FileNotFoundError:
             pass
+        finally:
+            if descriptors:
+                os.close(descriptors[0])
+    return made
 
 
-def publish(draft_path: str, path: str) -> None:
+def _publish(draft_path: str, path: str) -> None:
     """Give the finished file its name, which it may take over from a storage that nobody holds."""
     if _link(draft_path, path):
         return

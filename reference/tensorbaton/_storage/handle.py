@@ -91,13 +91,13 @@ class SharedStorage:
         if device != CPU:
             require_gpu_dtype(dtype)
         process.sweep_if_due()
-        with folder.draft() as (descriptor, draft):
+
+        def make(descriptor: int) -> Any:
             if device == CPU:
-                mapping = _new_mapping(descriptor, path, nbytes, source)
-            else:
-                mapping = GpuMapping.create(descriptor, path, device, nbytes, source)
-            storage = cls(mapping, name, dtype, shape)
-            folder.publish(draft, path)
+                return cls(_new_mapping(descriptor, path, nbytes, source), name, dtype, shape)
+            return cls(GpuMapping.create(descriptor, path, device, nbytes, source), name, dtype, shape)
+
+        storage: Self = folder.create(path, make)
         return storage
 
     @classmethod

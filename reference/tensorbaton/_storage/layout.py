@@ -29,8 +29,8 @@ def _integers(values: Any, what: str) -> tuple[int, ...]:
 
 
 def checked_shape(shape: Shape, dtype: np.dtype[Any]) -> tuple[int, ...]:
-    lengths = _integers(shape, "shape")
-    if any(length < 0 for length in lengths):
+    lengths = (shape,) if type(shape) is int else _integers(shape, "shape")
+    if min(lengths, default=0) < 0:
         raise ValueError(f"a shape cannot have a negative length: {shape!r}")
     if math.prod(filter(None, lengths)) * dtype.itemsize > sys.maxsize:
         raise ValueError(f"shape {shape!r} of {dtype} is larger than any address space")

@@ -27,6 +27,8 @@ def have_sent_all() -> bool:
 
     One that is stuck on a full pipe is waited for only once.
     """
+    if threading.active_count() == 1:
+        return True
     for probe in (_pool_probe, _executor_probe, _queue_probe):  # an executor hands on to a queue
         for thread in threading.enumerate():
             if is_busy := probe(thread):

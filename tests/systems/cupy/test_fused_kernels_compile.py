@@ -12,7 +12,7 @@ from tensorbaton_conformance import networks
 
 def sources(op, *data):
     """Planning needs no device."""
-    return {step[0].source for step in op._program.plan(data)._steps if isinstance(step[0], Fused)}
+    return {step[0].source for step in op._program.plan(data).steps if isinstance(step[0], Fused)}
 
 
 def assert_all_compile(found):

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..backend import FLOAT, Array, Shape
 from ..elementwise import round_to_bfloat16, round_to_float16, select
-from ..plan import Block, Step, View
+from ..steps import Block, Step, View
 
 # A kernel's arguments may take 4 KiB, which these reach only with more axes than any array has.
 MAX_OPERANDS = 24

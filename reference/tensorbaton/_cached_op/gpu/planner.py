@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..backend import Array
-from ..plan import Step, View
 from ..planner import Planner
+from ..steps import Step, View
 from .fusion import fused
 
 

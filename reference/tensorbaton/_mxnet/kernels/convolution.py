@@ -1,13 +1,14 @@
 """Convolutions and other matrix products. Inside this file images are (batch, *space, channels)."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..._cached_op import tuning
 from ..._cached_op.backend import FLOAT, Array, Shape
-from ..._cached_op.planner import Planner, is_constant
+from ..._cached_op.planner import Planner, is_constant, largest_divisor
 from ..attributes import Attrs
 from . import expect, products, winograd
 from .bands import bands
@@ -42,10 +43,12 @@ def convolution(plan: Planner, a: Attrs, x: Array, weight: Array, bias: Array | 
     by_tiles = plain_3x3 and is_constant(weight) and not plan.for_gpu  # more steps, for fewer products
     tile = tuning.winograd_tile(out.shape, channels) if by_tiles else None
     if tile:
-        tag = f"F({tile}, 3)"
-        filters = products.panels_of(plan, tag, lambda w: winograd.transform(_by_tap(a, w), tile), weight)
-        padded = winograd.convolve(plan, image, filters, bias, a.pad, out)
-        plan.call(winograd.mend, padded, tile, weight, a.scale, bias, out)
+        tag, shape = f"F({tile}, 3)", ((tile + 2) ** 2, channels, a.num_filter)
+        filters = products.panels_of(
+            plan, tag, lambda part, w: winograd.transform(_by_tap(a, w, part), tile), shape, weight
+        )
+        padded, energy = winograd.convolve(plan, image, filters, bias, a.pad, out)
+        plan.call(winograd.mend, padded, energy, tile, weight, a.scale, bias, out)
     elif a.num_group == 1 and max(a.kernel) == 1 and max(a.pad) == 0:
         _pointwise(plan, a, image, weight, bias, out)
     elif 1 < a.num_group == channels == a.num_filter:
@@ -65,10 +68,10 @@ def _image(a: Attrs, x: Array, bias: Array | None) -> Array:
     return np.moveaxis(x, 1, -1)
 
 
-def _by_tap(a: Attrs, weight: Array) -> Array:
+def _by_tap(a: Attrs, weight: Array, filters: Any = slice(None)) -> Array:
     """The weights as (position in the kernel, channel of the group, filter)."""
-    taps = weight.reshape(*weight.shape[:2], -1).T
-    return taps if a.scale is None else taps * a.scale
+    taps: Array = weight.reshape(*weight.shape[:2], -1)[filters].T
+    return taps if a.scale is None else np.multiply(taps, a.scale[filters], order="C")
 
 
 def _windows(plan: Planner, a: Attrs, image: Array) -> Array:
@@ -89,14 +92,22 @@ def _add_bias(plan: Planner, out: Array, bias: Array | None) -> None:
 
 def _pointwise(plan: Planner, a: Attrs, image: Array, weight: Array, bias: Array | None, out: Array) -> None:
     pixels = plan.reshape(_every(image, (1, *a.stride)), (-1, image.shape[-1]))
-    matrix = products.panels_of(plan, "matrix", lambda w: _by_tap(a, w)[0], weight)
+    shape = image.shape[-1], a.num_filter
+    matrix = products.panels_of(plan, "matrix", lambda part, w: _by_tap(a, w, part)[0], shape, weight)
     products.multiply(plan, pixels, matrix, out.reshape(-1, a.num_filter))
     _add_bias(plan, out, bias)
 
 
 def _depthwise(plan: Planner, a: Attrs, image: Array, weight: Array, bias: Array | None, out: Array) -> None:
-    taps = plan.prepared("taps", lambda w: _by_tap(a, w).reshape(*a.kernel, -1), weight)
-    plan.weigh_windows(_windows(plan, a, image), taps, out)
+    windows, rank = _windows(plan, a, image), len(a.kernel)
+    # NumPy's inner loop runs over the channels, so where those are few it takes several pixels' at once.
+    most = 1 if plan.for_gpu or a.stride[-1] > 1 else max(1, tuning.DEPTHWISE_ROW // a.num_filter)
+    pixels = largest_divisor(out.shape[-2], most)
+    taps = plan.prepared(
+        f"taps {pixels}", lambda w: np.tile(_by_tap(a, w).reshape(*a.kernel, -1), pixels), weight
+    )
+    rows = out.reshape(*out.shape[:-2], -1, pixels * a.num_filter)
+    plan.weigh_windows(windows.reshape(*rows.shape, *windows.shape[-rank:]), taps, rows)
     _add_bias(plan, out, bias)
 
 
@@ -104,12 +115,14 @@ def _by_patches(plan: Planner, a: Attrs, image: Array, weight: Array, bias: Arra
     """One row per output position, times the weights. A last column of ones brings in the bias."""
     groups, rank = a.num_group, len(a.kernel)
 
-    def matrices(weight: Array, *bias: Array) -> Array:
-        rows = np.vstack([_by_tap(a, weight).reshape(-1, a.num_filter), *bias])
+    def matrices(part: slice, weight: Array, *bias: Array) -> Array:
+        filters = np.arange(a.num_filter).reshape(groups, -1)[:, part].ravel()
+        rows = np.vstack([_by_tap(a, weight, filters).reshape(-1, len(filters)), *(b[filters] for b in bias)])
         return rows.reshape(len(rows), groups, -1).swapaxes(0, 1)
 
-    weights = products.panels_of(plan, "matrices", matrices, weight, *([] if bias is None else [bias]))
-    width = weights.shape[-2]
+    width = weight[0].size + (bias is not None)
+    shape = groups, width, a.num_filter // groups
+    weights = products.panels_of(plan, "matrices", matrices, shape, weight, *([] if bias is None else [bias]))
     windows = np.moveaxis(_windows(plan, a, image), rank + 1, -1)
     windows = np.moveaxis(windows.reshape(*windows.shape[:-1], groups, -1), -2, 0)
     band_bytes = tuning.GPU_PATCH_BAND_BYTES if plan.for_gpu else tuning.PATCH_BAND_BYTES

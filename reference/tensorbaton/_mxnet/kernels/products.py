@@ -1,23 +1,36 @@
 """A convolution's matrix products, cut into the pieces that BLAS is fastest on."""
 
+import functools
 import math
 from collections.abc import Callable
 
 import numpy as np
 
 from ..._cached_op import blas, tuning
-from ..._cached_op.backend import Array
-from ..._cached_op.planner import Planner
+from ..._cached_op.backend import FLOAT, Array, Shape
+from ..._cached_op.planner import Planner, is_constant
 
 
-def panels_of(plan: Planner, tag: str, matrices: Callable[..., Array], *arrays: Array) -> Array:
-    """`matrices(*arrays)`, prepared as (..., panel, row, column of the panel)."""
+def panels_of(plan: Planner, tag: str, matrices: Callable[..., Array], shape: Shape, *arrays: Array) -> Array:
+    """Matrices of that shape, prepared as (..., panel, row, column of the panel).
+
+    `matrices(columns, *arrays)` gives a slice of their columns. A few at a time stay in the cache.
+    """
+    *stack, inner, columns = shape
+    width = tuning.PANEL_COLUMNS if _is_cut_up(plan, inner, columns) else columns
+    is_shared_out = math.prod(shape) >= tuning.LARGE_WEIGHTS and all(map(is_constant, arrays))
 
     def cut(*values: Array) -> Array:
-        whole = matrices(*values)
-        inner, columns = whole.shape[-2:]
-        width = tuning.PANEL_COLUMNS if _is_cut_up(plan, inner, columns) else columns
-        return whole.reshape(*whole.shape[:-1], -1, width).swapaxes(-2, -3)
+        panels = np.empty((*stack, columns // width, inner, width), FLOAT)
+
+        def fill(start: int) -> None:
+            panel, column = divmod(start, width)
+            part = slice(start, start + tuning.PANEL_COLUMNS)
+            panels[..., panel, :, column : column + tuning.PANEL_COLUMNS] = matrices(part, *values)
+
+        fills = [functools.partial(fill, start) for start in range(0, columns, tuning.PANEL_COLUMNS)]
+        (blas.side_by_side if is_shared_out else blas.in_order)(fills)
+        return panels
 
     return plan.prepared(tag, cut, *arrays)
 

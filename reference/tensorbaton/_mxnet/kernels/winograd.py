@@ -53,10 +53,10 @@ def transform(taps: Array, tile: int) -> Array:
 
 def convolve(
     plan: Planner, image: Array, filters: Array, bias: Array | None, pad: Shape, out: Array
-) -> Array:
+) -> tuple[Array, Array]:
     """`image` and `out` are (batch, height, width, channels); `filters` are `transform`'s, in panels.
 
-    Returns the padded image, for `mend`.
+    Returns the padded image and the energy of its pixels, for `mend`.
     """
     points, _, channels, _ = filters.shape
     side = math.isqrt(points)
@@ -64,6 +64,7 @@ def convolve(
     transforms = _transforms(tile)
     widths = [(before, before + -length % tile) for before, length in zip(pad, out.shape[1:3], strict=True)]
     padded = plan.padded(image, [(0, 0), *widths, (0, 0)])
+    plan.call(np.einsum, "nhwc,nhwc->nhw", padded, padded, out=(energy := plan.empty(padded.shape[:-1])))
     windows = sliding_window_view(padded, (side, side), axis=(1, 2))[:, ::tile, ::tile]
     band_size = max(
         tuning.WINOGRAD_BAND_TILES, tuning.WINOGRAD_BAND_BYTES // (points * channels * FLOAT.itemsize)
@@ -82,14 +83,19 @@ def convolve(
             for across, tiles_across in _whole_then_partial(target.shape[2], tile):
                 source = tiles[:, *tiles_down, *tiles_across]
                 plan.copy(target[:, down, across].reshape(source.shape), source)
-    return padded
+    return padded, energy
 
 
 def mend(
-    padded: Array, tile: int, weight: Array, scale: Array | None, bias: Array | None, out: Array
+    padded: Array,
+    energy: Array,
+    tile: int,
+    weight: Array,
+    scale: Array | None,
+    bias: Array | None,
+    out: Array,
 ) -> None:
     """Compute directly each output that a pixel of its tile, outside its own window, may have spoilt."""
-    energy = np.einsum("nhwc,nhwc->nhw", padded, padded)
     _, height, width, channels = out.shape[:3] + padded.shape[-1:]
     # Every window holds one of these, so ordinary data needs no closer look.
     largest = energy.max()
