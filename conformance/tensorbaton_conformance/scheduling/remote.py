@@ -1,11 +1,13 @@
 """Steers other processes. In the search, a thread stands for each, and lets it go from one place to the next.
 
 The process reports only the places at which it can touch what processes share: mapped memory and the kernel. Its
-other threads run on their own.
+other threads run on their own. Each report costs a round trip, and a schedule switches at only a few places. So a
+program may name a sample of the places, and the process passes the others without a word.
 """
 
 import contextlib
 import ctypes
+import functools
 import mmap
 import os
 import pickle
@@ -14,10 +16,11 @@ import signal
 import sys
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection
 from types import FrameType, FunctionType, MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +38,7 @@ from .watching import Watched
 _SUBJECT = "<what processes share>"
 _GO_ON, _LOOK = b".", b"?"
 _TURNS_OF_A_LOOP = 16
+_LONGEST_SILENCE = 3000  # places
 _QUICK_SLEEPS = 8  # in a row. Later ones are real, since the process reads the real clock
 _LOOK_INTERVAL = 0.0003  # seconds
 
@@ -54,6 +58,16 @@ _PRIVATE |= {
 }
 
 
+class Sample(NamedTuple):
+    """About one place in `step`; `salt` chooses which."""
+
+    step: int = 1
+    salt: int = 0
+
+    def has(self, place: Place) -> bool:
+        return not zlib.crc32(b"%d %d" % (self.salt, place.key)) * 0x9E3779B1 // 2**20 % self.step
+
+
 def _is_shared(value: object) -> bool:
     if not issubclass(type(value), np.ndarray):
         return issubclass(type(value), _MEMORY)
@@ -71,6 +85,12 @@ class _Reporter:
         self._write: tearing.Write | None = None
         self.ident = 0  # of the thread, while it is at a job
         self.reports = False  # places; sleeps always are
+        self._sample, self._sampled, self._passed = Sample(), dict[Place, bool](), 0
+
+    def begin(self, reports: bool, sample: Sample) -> None:
+        self.reports, self._passed = reports, 0
+        if sample != self._sample:
+            self._sample, self._sampled = sample, {}
 
     def step(self, place: Place, frame: FrameType) -> None:
         if get_ident() != self.ident or not self.reports:
@@ -80,7 +100,15 @@ class _Reporter:
             if place.follows is write.place:
                 with write.half_done():
                     self._report(write.place, tearing.HALF_DONE)
-        if place.slots and self._matters(place, frame):
+        if not place.slots:
+            return
+        if (is_sampled := self._sampled.get(place)) is None:
+            is_sampled = self._sampled[place] = self._sample.has(place)
+        if not is_sampled:
+            self._passed += 1
+            if self._passed > _LONGEST_SILENCE:  # it may be in a loop that waits for another process
+                self._ask("sleep", 0)
+        elif self._matters(place, frame):
             self._report(place, "")
             # A thread that runs on its own would see the new values, and then the old ones again.
             if place.may_write_array and threading.active_count() == 1:
@@ -113,6 +141,7 @@ class _Reporter:
             real_sleep(seconds)
 
     def _ask(self, *message: object) -> None:
+        self._passed = 0
         self._connection.send_bytes(pickle.dumps(message))
         while os.read(self._connection.fileno(), 1) == _LOOK:
             look_at(next(filter(self._watched.covers, frames_from(sys._getframe()))))
@@ -128,7 +157,8 @@ def serve(connection: Connection, always_watch: Iterable[str], perform: Callable
         cpython.redirect(undo, time.sleep, reporter.sleep)
         cpython.redirect(undo, os.sched_yield, lambda: reporter.sleep(0))
         while True:
-            job, reporter.reports = pickle.loads(connection.recv_bytes())
+            job, reports, sample = pickle.loads(connection.recv_bytes())
+            reporter.begin(reports, sample)
             if reporter.reports:
                 tracer.start_here()
             reporter.ident = get_ident()
@@ -146,17 +176,19 @@ class Killed(Exception):
 class Remote:
     """The search's side of a process that runs `serve`."""
 
+    news = 0  # counts the steps of any of them that are not the turns of a polling loop
+
     def __init__(self, connection: Connection, pid: int) -> None:
         self._connection, self._pid = connection, pid
         self._places: dict[int, Place] = {}
         self.files: set[str] = set()
 
-    def call(self, job: object, kill_after: int | None = None) -> Any:
+    def call(self, job: object, kill_after: int | None, sample: Sample) -> Any:
         """From a steered thread. `kill_after` counts places. Raises `EOFError` if the process dies by itself."""
         me, scheduler = steered_thread()
         me.look_elsewhere, sleeps, passed = self._look, 0, 0
         with aside():
-            self._connection.send_bytes(pickle.dumps((job, not scheduler.paused)))
+            self._connection.send_bytes(pickle.dumps((job, not scheduler.paused, sample)))
         while True:
             with aside():
                 has_answered = self._answers()
@@ -172,7 +204,9 @@ class Remote:
                 case "sleep", seconds:
                     sleeps += 1
                     deadline = scheduler.clock.after(min(seconds * 2**sleeps, max(seconds, 0.05)))
-                    scheduler.wait(me, Wait(SLEEP, bool, deadline, outside=sleeps > _QUICK_SLEEPS))
+                    # One that polls may look at any moment, so it can see another's work half done.
+                    has_news = functools.partial(lambda seen: Remote.news != seen, Remote.news)
+                    scheduler.wait(me, Wait(SLEEP, has_news, deadline, outside=sleeps > _QUICK_SLEEPS))
                 case "place", key, action, description:
                     if description:
                         self._places[key] = Place(Kind.CALL, key, *description)
@@ -180,6 +214,7 @@ class Remote:
                     place = me.place = self._places[key]
                     visit = me.visits.get(place.inner(action := action or place.action).key, 0) + 1
                     sleeps *= visit > 1
+                    Remote.news += visit <= (_TURNS_OF_A_LOOP if place.writes else 2)
                     scheduler.point(me, action, _SUBJECT, gives_way=not visit % _TURNS_OF_A_LOOP)
                     if (passed := passed + 1) == kill_after:
                         os.kill(self._pid, signal.SIGKILL)

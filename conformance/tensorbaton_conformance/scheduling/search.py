@@ -73,7 +73,7 @@ def sample(
 ) -> Result:
     """`explore` for one of many short programs. A failure is checked, and left for `shorten`.
 
-    `programs` counts, for each place, those of them that have been held up there.
+    `programs` counts, for each place, those of them that have reached it.
     """
     search = _Search(session, function, seed, judge)
     search.shrinks = False

@@ -65,7 +65,6 @@ Reached = dict[Place, dict[int, int]]  # the most visits that each thread has pa
 Moment = tuple[Place, int, int]  # a place, a thread and a visit
 
 _FEW_PROGRAMS = 3
-_MOST_FOR_RARE = 2  # times a program's usual schedules
 
 STARTED = "going on from the start of the thread"
 
@@ -116,6 +115,28 @@ class Walk(_Random):
 
     def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
         return self._another(me, ready)
+
+
+class Uneven(_Random):
+    """One thread is slow: between any two of its steps, the others get far. One run thus tries all its windows."""
+
+    def __init__(self, rng: random.Random, reached: Reached) -> None:
+        super().__init__(rng, reached)
+        self._starts_all, self._seen, self._slow = True, list[Managed](), rng.choice((0, 0, 1, 1, 2))
+        self._stride, self._pause = rng.choice((8, 25, 80, 1000)), rng.choice((1, 1, 0.4))
+
+    def _is_slow(self, thread: Managed) -> bool:
+        if thread.number and thread not in self._seen:
+            self._seen.append(thread)
+        return self._seen[self._slow : self._slow + 1] == [thread]
+
+    def considers(self, me: Managed, place: Place, visit: int) -> bool:
+        chance = self._pause if self._is_slow(me) else 1 / self._stride
+        return self._note(me, place, visit) and self._rng.random() < chance
+
+    def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
+        slow = [thread for thread in ready if self._is_slow(thread) and thread is not me]
+        return slow[0] if slow and self._rng.random() < 0.8 else self._another(me, ready)
 
 
 class Bounded(_Random):
@@ -244,12 +265,11 @@ class Mix:
         unlocked = Reached()
         yield from itertools.islice(self._brief(locks, unlocked), count)
         places = [*unlocked, *(place for place in self._reached if place not in unlocked)]
-        rare = [place for place in places if programs[place] < _FEW_PROGRAMS]
-        self._rng.shuffle(rare)
-        rare.sort(key=programs.__getitem__)
-        programs.update(rare[: _MOST_FOR_RARE * count])
-        for place in rare[: _MOST_FOR_RARE * count if count > 3 else 0]:
-            yield Priorities(self._rng, self._reached, self._rng.random() < 0.3, place)
+        programs.update(places)
+        if count > 3 and max(programs.values(), default=0) > 2 * _FEW_PROGRAMS:
+            rare = [place for place in places if programs[place] <= _FEW_PROGRAMS]
+            for place in self._rng.choices(rare, k=min(len(rare), count)):
+                yield Priorities(self._rng, self._reached, self._rng.random() < 0.3, place)
 
     def _brief(self, locks: bool, unlocked: Reached) -> Iterator[Strategy]:
         rng, reached = self._rng, self._reached
@@ -264,18 +284,18 @@ class Mix:
             yield at(Grain.PRIMITIVES, Walk(rng, {}))
             yield at(Grain.UNLOCKED, Priorities(rng, unlocked, 0, self._least_crowded(unlocked)))
             yield at(Grain.PRIMITIVES, PartialOrder(rng, {}))
-            yield Walk(rng, reached)
+            yield at(Grain.UNLOCKED, Uneven(rng, unlocked)) if rng.random() < 0.5 else Walk(rng, reached)
             yield at(Grain.UNLOCKED, Priorities(rng, unlocked, rng.randint(1, 3)))
             yield Priorities(rng, reached, rng.randint(1, 3))
         while True:
-            yield Walk(rng, reached)
+            yield Uneven(rng, reached)
             yield Priorities(rng, reached, 0, self._least_crowded(reached))
             yield Priorities(rng, reached, 1)
-            yield Priorities(rng, reached, 2)
-            yield PartialOrder(rng, reached)
+            yield Uneven(rng, reached)
+            yield Priorities(rng, reached, rng.randint(2, 3))
+            yield PartialOrder(rng, reached) if rng.random() < 0.5 else Walk(rng, reached)
             yield Priorities(rng, reached, 1, self._least_crowded(reached))
-            yield Priorities(rng, reached, 3)
-            yield Bounded(rng, reached, rng.randint(2, 4))
+            yield Bounded(rng, reached, rng.randint(1, 4))
 
     def _least_crowded(self, reached: Reached) -> Place | None:
         """Each place gets its turn, and one that was reached only lately goes first."""

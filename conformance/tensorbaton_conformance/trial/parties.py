@@ -1,5 +1,6 @@
 """The threads and processes of a `Race`. They work alike whether the scheduler steers them or not."""
 
+import gc
 import os
 import threading
 import time
@@ -8,7 +9,7 @@ from typing import Any
 
 from .. import scheduling
 from ..results import Crash, Hang, Outcome, Verdict
-from ..scheduling.remote import Killed, Remote, serve
+from ..scheduling.remote import Killed, Remote, Sample, serve
 from ..workers.deadline import poll_until
 from ..workers.idle import sleep_mark
 from ..workers.stacks import thread_stacks
@@ -105,11 +106,15 @@ class Parties:
         self._trial, self.on_processes = trial, on_processes
         self._processes: dict[int, tuple[Process, Remote]] = {}
         self._kept: list[list[Any]] = []
-        self._is_tidy = True
+        self._is_tidy, self._sample = True, Sample()
         self.killed: set[int] = set()
 
-    def begin(self, count: int) -> None:
-        """Before the program has started a thread, so that a fork is safe."""
+    def begin(self, count: int, sample: tuple[int, int] = (1, 0)) -> None:
+        """Before the program has started a thread, so that a fork is safe.
+
+        Processes are steered at one place in `sample[0]`; `sample[1]` chooses which.
+        """
+        self._sample = Sample(*sample)
         self._kept = [[] for _ in range(count)]
         with scheduling.aside():
             for number in self.killed if self._is_tidy else list(self._processes):
@@ -145,7 +150,7 @@ class Parties:
     def _call(self, number: int, job: Job, kill_after: int | None) -> Any:
         process, remote = self._processes[number]
         try:
-            value = remote.call(job, kill_after)
+            value = remote.call(job, kill_after, self._sample)
         except Killed:
             self.killed.add(number)
             with scheduling.aside():
@@ -163,6 +168,7 @@ class Parties:
 
 def _serve(trial: Trial, link: Link) -> None:
     kept: list[Any] = []
+    gc.freeze()  # so that a job's collection costs little
 
     def perform(job: Job) -> Any:
         try:

@@ -118,7 +118,7 @@ class _Search:
     def __init__(self, trial: Trial, session: Session, name: str, program: Callable[[int], Race]) -> None:
         self._trial, self._session, self._name, self._program = trial, session, name, program
         self._unseen_waits = self._spent = 0
-        self._held_up: Counter[scheduling.Place] = Counter()
+        self._programs_by_place: Counter[scheduling.Place] = Counter()
         self._story = ""  # of the latest run that failed
 
     def run(self, programs: int, steps: int) -> None:
@@ -167,7 +167,9 @@ class _Search:
     def _explore(self, race: Race, path: list[int], schedules: int) -> Result:
         seed = f"{self._trial.seed} {path}"
         judge = self._judge(race)
-        return scheduling.sample(self._session, race.play, schedules, seed, judge, race.locks, self._held_up)
+        return scheduling.sample(
+            self._session, race.play, schedules, seed, judge, race.locks, self._programs_by_place
+        )
 
     def _shrink(self, race: Race, path: list[int], result: Result) -> tuple[Race, list[int], Result]:
         story, limit = self._story, self._spent + _STEPS_TO_SHRINK

@@ -18,6 +18,7 @@ from .. import Parties, Race, Trial, Verdict, expect, expect_equal
 from ._exchange import Exchange, Versions, abandon
 
 _CALLS = ("round", "round", "round", "round in place", "round with timeouts", "round as one call")
+_PUSHES = {"push": 1, "push twice": 2, "push thrice": 3, "push often": 9}
 
 
 class _Setting(NamedTuple):
@@ -28,6 +29,8 @@ class _Setting(NamedTuple):
     steps: tuple[tuple[str, ...], ...]
     """Each is what every rank does at that point."""
     joining_races: bool
+    sample: tuple[int, int]
+    """Of the places, as for `Parties.begin`."""
 
 
 def draw_unsynchronised(trial: Trial, parties: Parties, rng: random.Random) -> "SegmentsRace":
@@ -36,11 +39,19 @@ def draw_unsynchronised(trial: Trial, parties: Parties, rng: random.Random) -> "
 
     def step() -> tuple[str, ...]:
         others = (rng.choice(("push", "push twice", "push thrice", "reduce")) for _ in range(ranks - 2))
-        return "reduce", rng.choice(("push", "push twice", "push thrice")), *others
+        return "reduce", rng.choice(("push twice", "push thrice", "push often", "push often")), *others
 
     steps = tuple(step() for _ in range(rng.choice((1, 1, 2))))
-    setting = _Setting(ranks, rng.choice((6, 6, 257)), {"sync": "none"}, False, steps, False)
-    return SegmentsRace(trial, parties, setting, None, schedules=24)
+    setting = _Setting(
+        ranks,
+        rng.choice((6, 6, 257)),
+        {"sync": "none"},
+        False,
+        steps,
+        False,
+        (rng.choice((1, 2, 3)), rng.getrandbits(32)),
+    )
+    return SegmentsRace(trial, parties, setting, None, schedules=12)
 
 
 def draw(trial: Trial, parties: Parties, rng: random.Random, strict: bool) -> "SegmentsRace":
@@ -63,16 +74,18 @@ def draw(trial: Trial, parties: Parties, rng: random.Random, strict: bool) -> "S
             )
         return tuple(rng.choice(_CALLS) for _ in range(ranks))
 
-    steps = tuple(step() for _ in range(rng.randint(2, 5)))
+    joining_races = not kills and rng.random() < 0.2
+    steps = tuple(step() for _ in range(1 if joining_races else rng.randint(2, 4)))
     setting = _Setting(
         ranks,
-        rng.choice([6] * 6 + [257] * 5 + [300_007]),
+        rng.choice([6] * 12 + [257] * 10 + [300_007]),
         options,
         strict,
         steps,
-        not kills and rng.random() < 0.35,
+        joining_races,
+        (rng.choice((6, 10) if joining_races else (2, 4, 6)), rng.getrandbits(32)),
     )
-    kill = (rng.randrange(ranks), rng.randint(1, 60)) if kills else None
+    kill = (rng.randrange(ranks), rng.randint(1, 20)) if kills else None
     return SegmentsRace(trial, parties, setting, kill)
 
 
@@ -92,7 +105,7 @@ class SegmentsRace(Race):
             yield replace(self, setting=self.setting._replace(steps=steps[:at] + steps[at + 1 :]))
 
     def story(self) -> str:
-        ranks, size, options, _, steps, _ = self.setting
+        ranks, size, options, _, steps, *_ = self.setting
         lines = [
             f"{ranks} ranks join, and add a segment of {size} elements with {options or 'the defaults'}."
         ]
@@ -103,7 +116,7 @@ class SegmentsRace(Race):
 
     def play(self) -> None:
         parties, name = self.parties, self.trial.unique_name()
-        parties.begin(self.setting.ranks)
+        parties.begin(self.setting.ranks, self.setting.sample)
         (board := self.trial.folder / "board").write_bytes(bytes(2 * self.setting.ranks))
         setting = self.setting
 
@@ -174,7 +187,7 @@ class _Rank:
             if call.startswith("round"):
                 self._round(call)
             elif call.startswith("push"):
-                for _ in range(1 + call.endswith("twice") + 2 * call.endswith("thrice")):
+                for _ in range(_PUSHES[call]):
                     self._versions.send()
                 self._post(1, self._versions.stored)
             elif call == "reduce":

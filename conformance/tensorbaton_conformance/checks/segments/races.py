@@ -61,14 +61,14 @@ def races_lose_nothing(trial: Trial) -> None:
 
     Under `peer_loss` a rank may be killed at any step.
     """
-    _race(trial, strict=False, programs=50)
+    _race(trial, strict=False, programs=40)
 
 
 @check("segments.unsynchronised-races-lose-nothing", "safety", needs=["join", "unsynchronised"])
 def unsynchronised_races_lose_nothing(trial: Trial) -> None:
     """Under `none`, wherever a reduce and a push interrupt each other, no message is torn, reused or left unread."""
     drawn = partial(draw_unsynchronised, trial, Parties(trial, on_processes=True))
-    search(trial, drawn, programs=12, steps=150_000, unsteered=0)
+    search(trial, drawn, programs=12, steps=120_000, unsteered=0)
 
 
 @check("segments.races-match-the-manual", "behaviour", needs=["join"])

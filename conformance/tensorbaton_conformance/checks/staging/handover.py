@@ -1,5 +1,6 @@
 """Hand-over: a waiting put and a waiting get of one key complete as one step."""
 
+import itertools
 from functools import partial
 from typing import Any
 
@@ -63,6 +64,26 @@ def handover_is_for_whole_gets(trial: Trial) -> None:
     staging.get(9)
     expect_equal(results([put, get, peek], "a get made room"), [None, (1, "a"), "b"], "their results")
     staging.expect_get((1, "b"), key=1, indices=[1])
+
+
+@check("staging.awaited-put-passes-a-larger-one", "behaviour", needs=["handover", "keyed", "memory_limit"])
+def awaited_put_passes_a_larger_one(trial: Trial) -> None:
+    """A put that fits, and whose key a get or a peek waits for, is not held back for an older put that does not."""
+    for name, reader_first in itertools.product(("get", "peek"), (True, False)):
+        staging = WordMap(trial, memory_limit=10)
+        staging.put(1, "a" * 6)
+        large = staging.park_put(2, "b" * 8)
+        starts = [
+            partial(trial.start, f"{name}(3)", getattr(staging, name), 3),
+            partial(staging.start_put, 3, "c"),
+        ]
+        calls = []
+        for start in starts if reader_first else reversed(starts):
+            calls.append(start())
+            calls[-1].settle()
+        results(calls, f"key 3 fits, and a {name} waits for it")
+        staging.get(1)
+        results([large], "there is room")
 
 
 @check("staging.reading-in-order-never-deadlocks", "behaviour", needs=["handover"])

@@ -46,7 +46,7 @@ def draw(trial: Trial, parties: Parties, rng: random.Random, strict: bool) -> "S
     verbs = ["create unnamed"] if rng.random() < 0.04 else rng.sample(verbs, rng.randint(4, len(verbs)))
     count = rng.choice((2, 3, 3))
     holders = rng.choice((0, 0, 1, 1, 1, 2, count))
-    if trial.claims("raw_file") and rng.random() < 0.07:
+    if trial.claims("raw_file") and rng.random() < 0.1:
         verbs, holders = list(_MAPPED), 0
     before = tuple((party, "attach" if party else "create") for party in range(holders))
     scripts = []
@@ -80,7 +80,7 @@ class StorageRace(Race):
     def __post_init__(self) -> None:
         self.on_processes = self.parties.on_processes
         # Programs that map a file are few, and short.
-        self.schedules = Race.schedules * (4 if any(verb in _MAPPED for _, verb in self.program.calls) else 1)
+        self.schedules = Race.schedules * (2 if any(verb in _MAPPED for _, verb in self.program.calls) else 1)
 
     def smaller(self) -> Iterator[Race]:
         yield from [replace(self, kill=None)] * bool(self.kill)
@@ -114,15 +114,17 @@ class StorageRace(Race):
             }
             return parties.run([jobs.get(party) for party in range(count)], stage, kill)
 
-        for party, verb in self.program.before:
-            run("first", {party: [verb]}, 0)
+        with scheduling.unwatched():
+            for party, verb in self.program.before:
+                run("first", {party: [verb]}, 0)
         scripts = {script[0][0]: [verb for _, verb in script] for script in self.program.threads}
         made = run("racing", scripts, 12, self.kill)
         verbs = {verb for _, verb in self.program.calls}
         if setting.strict and "create" in verbs and verbs <= {"create", "attach"} and not self.program.before:
             expect_equal(sum(filter(None, made)), 1, "the number of creates that succeeded")
-        for verb in ("check", "close all"):
-            run(verb, {party: [verb] for party in numbers}, 0)
+        with scheduling.unwatched():
+            for verb in ("check", "close all"):
+                run(verb, {party: [verb] for party in numbers}, 0)
         parties.end()
         if parties.killed:
             sweep_if_claimed(trial)

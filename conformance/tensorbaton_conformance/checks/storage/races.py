@@ -14,7 +14,7 @@ def _race(trial: Trial, on_processes: bool, strict: bool, programs: int) -> None
     if trial.claims("sweep"):
         use_private_folder(trial)
     drawn = partial(draw, trial, Parties(trial, on_processes), strict=strict)
-    steps = programs * (1_500 if on_processes else 12_000)
+    steps = programs * (2_200 if on_processes else 12_000)
     search(trial, drawn, programs=programs, steps=steps, unsteered=4 * programs)
 
 
