@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tensorbaton_conformance.manual import pages
+from manual import pages, public_names
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SAMPLES = [
     pytest.param(sample, id=f"{page.name}-{number}")
     for page in PAGES
@@ -18,9 +18,24 @@ SAMPLES = [
 ]
 
 
-@pytest.mark.parametrize(("name", "text"), pages().items(), ids=list(pages()))
-def test_generated_pages_are_current(name, text):
-    assert (ROOT / "docs" / name).read_text() == text, "run: python -m tensorbaton_conformance.manual docs"
+def test_generated_pages_are_current():
+    stale = [path.name for path, text in pages().items() if path.read_text() != text]
+    assert stale == [], "run: python tools/manual.py"
+
+
+def test_every_public_name_has_a_docstring():
+    assert [name for name, value in public_names() if not value.__doc__] == []
+
+
+def test_the_readme_shows_the_report_as_it_is_printed(tmp_path):
+    sample, shown = re.findall(r"^```(?:py|text)\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+    (tmp_path / "test_log.py").write_text(sample)
+    command = [sys.executable, "-m", "pytest", "test_log.py"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=240)
+    assert run.returncode == 1
+    if sys.version_info < (3, 12):  # other versions number their places differently
+        assert shown.rstrip(".\n") in run.stdout
+    assert ">> stopped before" in run.stdout
 
 
 @pytest.mark.parametrize("sample", SAMPLES)
@@ -34,7 +49,7 @@ def test_sample_runs(sample, tmp_path):
 
 def anchors(page):
     titles = re.findall(r"^#+ (.*)", page.read_text(), re.M)
-    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+    return {re.sub(r"[^\w -]", "", title.lower().replace("\\", "")).replace(" ", "-") for title in titles}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -50,9 +65,9 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[2:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 def test_every_finding_is_listed():
-    listed = set(re.findall(r"\(findings/(\w+\.py)\)", (ROOT / "docs" / "findings.md").read_text()))
+    listed = set(re.findall(r"/findings/(\w+\.py)\)", (ROOT / "docs/reference/findings.md").read_text()))
     assert listed == {script.name for script in ROOT.glob("docs/findings/*.py")}

@@ -8,6 +8,11 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Options:
+    """The settings of a run of the suite. Each field is the option of `tensorbaton check` that has its name.
+
+    `implementation` is `--impl`.
+    """
+
     implementation: str = "reference"
     seed: int = 0
     full: bool = False
@@ -22,8 +27,12 @@ class Options:
     strict_known: bool = False
     replay: str | None = None
     """The token of a schedule, which its check tries first."""
+    repeat: int = 1
+    """How often a check that passes is run."""
 
     def __post_init__(self) -> None:
+        if self.repeat < 1:
+            raise ValueError(f"a check is run at least once, not {self.repeat} times")
         if not 0 < self.patience <= 1000:
             raise ValueError(f"the patience must be above 0 and at most 1000, not {self.patience:g}")
 

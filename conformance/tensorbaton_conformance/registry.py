@@ -60,12 +60,21 @@ def check(
     ranks: Sequence[int] = (),
     gpu: bool = False,
 ) -> Callable[[_Body], _Body]:
-    """Declare a check. The first paragraph of the function's docstring is its rule.
+    """Declare a check, as a decorator of a function that takes a `Trial`. The first paragraph of its docstring is the
+    rule.
 
-    `needs` lists capabilities or parts of the check's contract. If a `basic` check fails, those that need at
-    least as much are not run. `deadline` is in seconds without a sign of progress, and 30 times as long in a full run.
-    A check with
-    `ranks` runs on every rank of a group of each of those sizes. One with `gpu` runs only on a GPU.
+    Args:
+        id: The contract and a name, as in "staging.put-then-get".
+        level: "upstream", "safety" or "behaviour".
+        needs: The capabilities or parts of the contract that it uses.
+        upstream: The original test that it mirrors.
+        basic: Whether its failure keeps the checks that need at least as much from running.
+        deadline: The seconds that it may go without a sign of progress. A full run allows 30 times as long.
+        ranks: The group sizes to run it on. It then runs on every rank, and is also given that rank.
+        gpu: Whether it runs only on a GPU.
+
+    Raises:
+        ValueError: The id is taken, the docstring is missing, or the contract has no such capability.
     """
     contract = CONTRACTS[id.partition(".")[0]]
     if unknown := set(needs) - {*contract.capabilities, *contract.parts}:
@@ -87,7 +96,7 @@ def check(
 
 
 def load_checks(contracts: Iterable[str] = ()) -> list[Check]:
-    """The checks of these contracts (by default of all), each contract's basic ones first."""
+    """The checks of these `contracts`, by default of all. Each contract's basic ones come first."""
     wanted = [name for name in CONTRACTS if name in (set(contracts) or CONTRACTS)]
     for name in wanted:
         package = importlib.import_module(f"{_PACKAGE}.{name}")
@@ -98,6 +107,7 @@ def load_checks(contracts: Iterable[str] = ()) -> list[Check]:
 
 
 def find_check(id: str) -> Check:
+    """The check with that `id`. Raises `KeyError` if there is none."""
     if id not in _checks:
         load_checks([id.partition(".")[0]])
     return _checks[id]

@@ -25,6 +25,8 @@ class BrokenRun(ValueError):
 
 
 class Status(StrEnum):
+    """How a check ended: passed, failed, timeout, crashed, known, unsupported or not-run."""
+
     PASSED = "passed"
     FAILED = "failed"
     TIMEOUT = "timeout"
@@ -90,7 +92,13 @@ class Verdict(Exception):
 
 
 class Violation(Verdict):
-    """The implementation broke the rule."""
+    """Raised by a check when the implementation has broken its rule.
+
+    Args:
+        expected: What should have happened, in words that follow "Expected:".
+        seen: What happened.
+        evidence: Any longer text that shows it.
+    """
 
     def __init__(self, expected: str, seen: str, evidence: str = "") -> None:
         super().__init__(Outcome(Status.FAILED, expected, seen, evidence))
@@ -125,7 +133,7 @@ class NotOffered(Verdict):
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True):
-    """One entry of a check file's `checks`, or of a benchmark file's `failures`."""
+    """The result of one check, with the fields of an entry in a check file."""
 
     id: str
     contract: str = ""

@@ -19,6 +19,7 @@ from .runner import Runner, Task
 from .workers.pool import RankPool
 
 # MPI's ranks spin while they wait, and each is a new interpreter, so more of them are left to a full run.
+_TRIES_TO_RERUN = 20
 _MPI_RANKS = 4
 
 
@@ -64,7 +65,12 @@ def known_path(options: Options, description: Description) -> Path:
 
 
 class Suite:
-    """The suite pointed at one implementation. Making it may raise `BrokenRun` or `FormatError`."""
+    """The suite, pointed at the implementation that `options` names. `pool` is for the pytest plugin.
+
+    Raises:
+        BrokenRun: The implementation does not load, or does not fit its contracts.
+        FormatError: The known-failures file is bad.
+    """
 
     def __init__(self, options: Options, pool: RankPool | None = None) -> None:
         self.options = options
@@ -84,11 +90,12 @@ class Suite:
             raise
 
     def close(self) -> None:
+        """End the suite's processes."""
         while self._runners:
             self._runners.pop().close()
 
     def run_all(self, checks: list[Check], jobs: int = 1) -> Generator[Result, None, None]:
-        """Up to `jobs` at a time, each from its own import of the implementation. Results come as they end."""
+        """Run `checks`, up to `jobs` at a time, and yield their results as they end."""
         self.selected = checks
         threads = ThreadPoolExecutor(jobs)
         try:
@@ -101,7 +108,7 @@ class Suite:
             self._interrupt.clear()
 
     def run(self, check: Check) -> Result:
-        """Each check runs at most once."""
+        """Run `check`, unless it has run already, and return its `Result`."""
         with self._turns.setdefault(check.id, threading.Lock()):
             if check.id not in self._results:
                 self._results[check.id] = self.first_run(check)
@@ -152,7 +159,10 @@ class Suite:
         except queue.Empty:
             self._runners.append(runner := Runner(self.options, interrupt=self._interrupt))
         try:
-            return runner.run(task)
+            for _ in range(self.options.repeat):
+                if (outcome := runner.run(task)).status is not Status.PASSED:
+                    break
+            return outcome
         finally:
             self._idle.put(runner)
 
@@ -163,5 +173,6 @@ class Suite:
         command += ["--device", options.device] if options.device != "cpu" else []
         command += ["--transport", "mpi"] if transport == "mpi" else []
         command += ["--patience", f"{options.patience:g}"] if options.patience != 1 else []
-        command += [f"--replay={token}"] if token else []
+        # Without a schedule, a failure that came by chance needs many tries to come again.
+        command += [f"--replay={token}"] if token else ["--repeat", str(_TRIES_TO_RERUN)]
         return shlex.join(command)

@@ -7,7 +7,13 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Device:
-    """`Device("cpu")` or `Device("cuda", 9)`; compares by value."""
+    """A place for arrays, such as `Device("cpu")` or `Device("cuda", 9)`. It compares by value, and needs no
+    hardware.
+
+    Args:
+        kind: "cpu" or "cuda".
+        index: The GPU's number.
+    """
 
     kind: str
     index: int = 0

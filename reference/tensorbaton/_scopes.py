@@ -192,7 +192,15 @@ class _Step(_Scope):
 
 
 class name_scope(_Scope):  # noqa: N801 - reads as a function, like contextlib.suppress
-    """Append `prefix + "/"` to the name scope; with `reset`, start again from it. "" adds nothing."""
+    """Add to the prefix that names get, for a `with` block or as a decorator.
+
+    Args:
+        prefix: It is appended as written, with a "/" after it. "" and `None` add nothing.
+        reset: Whether to drop the outer prefix first.
+
+    Raises:
+        TypeError: The prefix is not a string.
+    """
 
     __slots__ = ("_prefix", "_reset")
 
@@ -208,7 +216,14 @@ class name_scope(_Scope):  # noqa: N801 - reads as a function, like contextlib.s
 
 
 class device_scope(_Scope):  # noqa: N801
-    """Make `device` the current device; `None` clears it."""
+    """Set the default device, for a `with` block or as a decorator. The innermost scope wins.
+
+    Args:
+        device: "cpu", "cuda", "cuda:N" or a `Device`. `None` clears the device.
+
+    Raises:
+        ValueError: The string names no device.
+    """
 
     __slots__ = ("_device",)
 
@@ -230,22 +245,24 @@ class _Captured(_Scope):
 
 
 def current_name_scope() -> str:
-    """The name prefix in effect: "", "a/", "a/b/"."""
+    """The prefix in effect, such as "a/b/". It is "" outside any name scope."""
     return _top()[1]
 
 
 def current_device() -> Device | None:
+    """The device of the innermost device scope, or `None` outside any."""
     return _top()[2]
 
 
 def scoped_name(name: str) -> str:
+    """The prefix in effect, followed by `name`."""
     if not isinstance(name, str):
         raise TypeError(f"a name is a string, not {name!r}")
     return _top()[1] + name
 
 
 def carry_scopes(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Bind `function` to the scopes in effect now, whichever thread calls it later."""
+    """Return a function that calls `function` in the scopes that are in effect now, whichever thread calls it."""
     return _Captured()(function)
 
 

@@ -33,6 +33,9 @@ def check(
     replay: Annotated[
         str | None, typer.Option(metavar="TOKEN", help="First try the schedule that a failure printed.")
     ] = None,
+    repeat: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Run each check up to N times, until it fails.")
+    ] = 1,
     pdb: Annotated[bool, typer.Option("--pdb", help="Run one check here, and debug its failure.")] = False,
     jobs: Jobs = None,
     json: Json = None,
@@ -58,6 +61,7 @@ def check(
         update_known,
         strict_known,
         replay,
+        repeat,
     )
     if pdb:
         from tensorbaton_conformance.debugging import debug

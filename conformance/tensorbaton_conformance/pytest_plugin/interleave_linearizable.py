@@ -17,10 +17,16 @@ _CALLS = pytest.StashKey[int]()
 def linearizable(
     make: Callable[[], object], calls: Mapping[str, Any], model: Callable[[], object] | None = None
 ) -> None:
-    """Fail unless some serial order of the calls explains what two or three threads get from one object.
+    """Fail the test unless some serial order of the calls explains what two or three threads get from one object.
 
-    `calls` gives each method's argument tuples, as a list or a Hypothesis strategy. `model` makes an object with
-    the same methods, which is only ever used serially; by default `make` does.
+    It draws short programs, and runs them under 3,000 schedules in all. A call that waits for ever must be explained
+    too. Results are compared by value, arrays included, and exceptions by the name of their class.
+
+    Args:
+        make: Makes a new object.
+        calls: For each method's name, its argument tuples, as a list or a Hypothesis strategy. A property is listed
+            like a method without arguments.
+        model: Makes an object with the same methods, which is only ever used serially. By default `make` does.
     """
     __tracebackhide__ = True
     if not running:

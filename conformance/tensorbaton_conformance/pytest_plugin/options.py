@@ -19,6 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--tb-device", default="cpu", metavar="DEVICE", help="cpu (default) or cuda")
     add("--tb-transport", choices=["shm", "mpi"], help="what carries segments (default: shm where offered)")
     add("--tb-patience", type=float, default=1.0, metavar="FACTOR", help="multiply every time limit")
+    add("--tb-repeat", type=int, default=1, metavar="N", help="run each check up to N times, until it fails")
     add("--tb-known", type=Path, metavar="FILE", help="known failures (default: X.known.toml beside X)")
     add("--tb-update-known", action="store_true", help="rewrite the known-failures file from this run")
     add("--tb-strict-known", action="store_true", help="fail on a stale entry in that file")

@@ -16,18 +16,22 @@ def shown(value: object) -> str:
 
 
 def expect(condition: object, expected: str, seen: str) -> None:
+    """Raise a `Violation` with the texts `expected` and `seen`, unless `condition` is true."""
     if not condition:
         raise Violation(expected, seen)
 
 
 def expect_equal(seen: Any, expected: Any, what: str) -> None:
-    """Compare by value, through lists, tuples and dicts. Arrays must agree in shape too."""
+    """Raise a `Violation` about `what`, unless `seen` equals `expected`.
+
+    It compares by value, through lists, tuples and dicts. Arrays must agree in shape too.
+    """
     if difference := _difference(seen, expected):
         raise Violation(f"{what}: {shown(expected)}", difference)
 
 
 def expect_close(seen: Any, expected: Any, what: str, tolerance: float = 1e-5) -> None:
-    """Compare arrays to within `tolerance` times the largest expected value."""
+    """Raise a `Violation` about `what`, unless `seen` is within `tolerance` times the largest value of `expected`."""
     expected = np.asarray(expected)
     allowed = tolerance * float(np.abs(expected).max(initial=0))
     if difference := _array_difference(seen, expected, allowed):
@@ -39,7 +43,10 @@ def expect_raises(
     expected: str,
     kinds: type[Exception] | tuple[type[Exception], ...] = Exception,
 ) -> Exception:
-    """`action` must raise one of `kinds`; by default any exception counts as a refusal. Returns it."""
+    """Return the exception that `action` raises, which must be one of `kinds`. By default any counts as a refusal.
+
+    If there is none, it raises a `Violation` with the text `expected`.
+    """
     try:
         value = action()
     except Verdict:

@@ -30,7 +30,14 @@ _name_numbers = itertools.count()
 
 
 class Trial:
-    """It can be sent to another process, which then loads the implementation."""
+    """What a check is given. It can be sent to another process, which then loads the implementation.
+
+    Attributes:
+        rng: A NumPy generator, seeded from the run's seed and the check's id.
+        folder: Scratch space, which is removed afterwards.
+        full: Whether the long form is wanted.
+        patience: The seconds to wait for one step that must happen.
+    """
 
     expecting = staticmethod(expecting)
 
@@ -58,10 +65,11 @@ class Trial:
 
     @property
     def impl(self) -> Any:
+        """The module under test."""
         return load_on(self.options.implementation, self.options.device)
 
     def claims(self, capability: str) -> bool:
-        """Whether the implementation has this capability or part of the check's contract."""
+        """Whether the implementation has that `capability`, or that part, of the check's contract."""
         return f"{self.check_id.partition('.')[0]}.{capability}" in self._capabilities
 
     def unique_name(self) -> str:
@@ -69,10 +77,11 @@ class Trial:
         return f"{self.folder.name}-{os.getpid()}-{next(_name_numbers)}"
 
     def remove_afterwards(self, path: str | os.PathLike[str]) -> None:
-        """Have a file that the implementation made and named itself removed, however the check ends."""
+        """Have the file at `path`, which the implementation named itself, removed however the check ends."""
         (self.folder / f"{LEFTOVER}{self.unique_name()}").symlink_to(path)
 
     def rounds(self, quick: int, full: int) -> Iterator[int]:
+        """Count to `quick`, or to `full` in a full run. Each round is a sign of progress."""
         for number in range(full if self.full else quick):
             self.advance()
             yield number
@@ -84,17 +93,21 @@ class Trial:
             self._quiet = Deadline(1)
 
     def start(self, name: str, function: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> Call[_T]:
-        """Make a call on a new thread. `name` stands for it in messages."""
+        """Call `function` on a new thread, and return a handle on the call. `name` stands for it in messages."""
         return Call(functools.partial(function, *args, **kwargs), name, self.patience)
 
     def park(self, name: str, function: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> Call[_T]:
-        """Start a call that has to wait, and return once it does."""
+        """Like `start`, for a `function` that has to wait. It returns once that waits, and `name` is accused if it
+        does not.
+        """
         call = self.start(name, function, *args, **kwargs)
         call.expect_waiting(f"{name} to wait")
         return call
 
     def together(self, functions: Sequence[Callable[[], _T]], expected: str) -> list[_T]:
-        """Run each function on its own thread, all released at once, and return their values."""
+        """Run the `functions` on a thread each, all released at once, and return their values. `expected` is for a
+        hang.
+        """
         with expecting(expected):
             return run_together(functions, expected)
 
@@ -106,9 +119,10 @@ class Trial:
         method: str | None = None,
         name: str = "the other process",
     ) -> Process:
-        """Run `function(trial, link, *args)` in a fork, or with `fresh` in an unrelated interpreter.
+        """Run `function(trial, link, *args)` in another process, which messages call `name`, and return a line to it.
 
-        With `method`, it runs in a child that multiprocessing starts in that way.
+        The process is a fork. With `fresh` it is an unrelated interpreter, and with `method` a child that
+        multiprocessing starts in that way.
         """
         fresh = fresh or cuda_has_started()  # it does not survive a fork
         imports = fresh or method in ("spawn", "forkserver")
@@ -117,6 +131,8 @@ class Trial:
         return Process(body, *args, fresh=fresh, name=name, patience=patience, method=method)
 
     def until(self, condition: Callable[[], object], expected: str) -> None:
-        """Poll for something that offers no way to wait for it."""
+        """Poll until `condition()` is true, where nothing offers a wait. If it never is, the check hangs on
+        `expected`.
+        """
         if not poll_until(condition, self.patience):
             raise Hang(expected, f"it had not happened after {self.patience:g} s", thread_stacks())

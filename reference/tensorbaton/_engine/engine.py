@@ -14,10 +14,14 @@ from .scheduler import Scheduler
 
 
 class Engine:
-    """Runs pushed functions on up to `workers` threads: by default one per usable core, and at least two.
+    """Runs functions on worker threads, with the result of running them one after another in the order of their
+    pushes.
 
-    On each variable, push order rules: a write waits for all earlier reads and writes, and a read for
-    earlier writes. Any thread may push and wait.
+    On each variable, a write waits for all earlier reads and writes, and a read for earlier writes. Any thread may
+    push and wait. An engine is a context manager that closes itself.
+
+    Args:
+        workers: The most functions that run at once. By default, one for each usable core, and at least two.
     """
 
     def __init__(self, workers: int | None = None) -> None:
@@ -47,7 +51,16 @@ class Engine:
     def push(
         self, fn: Callable[[], object], reads: Iterable[Variable] = (), writes: Iterable[Variable] = ()
     ) -> None:
-        """Queue `fn()` behind the operations it conflicts with, and return at once."""
+        """Queue `fn()` behind the operations that it conflicts with, and return at once. The queue has no bound.
+
+        Args:
+            fn: It runs outside any scope, and may push more work.
+            reads: The variables that it reads. One that is repeated counts once.
+            writes: The variables that it writes. One that is also read counts as written.
+
+        Raises:
+            Closed: The engine is closed.
+        """
         self._require_own_process()
         if not callable(fn) or inspect.iscoroutinefunction(fn):
             raise TypeError(f"push takes a plain function of no arguments, not {fn!r}")
@@ -55,18 +68,38 @@ class Engine:
         self._scheduler.push(Operation(fn, self._own_variables(reads, "reads") - written, written))
 
     def wait(self, variable: Variable, timeout: float | None = None) -> None:
-        """Wait for the writes to `variable` pushed so far. Raises if one failed or was skipped."""
+        """Wait for the writes to `variable` that have been pushed so far, but not for its readers.
+
+        Raises:
+            Exception: The one that marked the variable, every time and in every thread.
+            TimeoutError: `timeout` seconds have passed.
+            RuntimeError: An operation called it, and could be waiting for itself.
+        """
         self._require_outside("wait")
         self._require_own(variable, "wait")
         self._scheduler.wait_for_writes(variable, Deadline(timeout))
 
     def wait_all(self, timeout: float | None = None) -> None:
-        """Wait for the operations pushed so far, and those they push. Raises the oldest new failure."""
+        """Wait for the operations that have been pushed so far, and those that they push.
+
+        Other threads' later pushes do not prolong the wait.
+
+        Raises:
+            Exception: The oldest failure that no wait has raised. The others stay for the next call.
+            TimeoutError: `timeout` seconds have passed.
+            RuntimeError: An operation called it.
+        """
         self._require_outside("wait_all")
         self._scheduler.wait_for_all(Deadline(timeout))
 
     def close(self, timeout: float | None = None) -> None:
-        """Refuse new work, finish what is queued, stop the workers, and raise what no wait has raised."""
+        """Refuse new pushes other than those of operations, finish the queue, and stop the workers.
+
+        Raises:
+            Exception: The oldest failure that no wait has raised, with the others as its notes.
+            TimeoutError: `timeout` seconds have passed. Call it again.
+            RuntimeError: An operation called it.
+        """
         errors = self._shut_down(timeout)
         if errors:
             raise _annotated(errors[0], errors[1:])

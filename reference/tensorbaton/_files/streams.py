@@ -23,7 +23,7 @@ _WORD = re.compile(rb"(\S+)(?:\r\n|\s)?")
 
 
 def pointer(obj: object) -> int:
-    """The address of the object itself, not of its data."""
+    """The address of the object `obj` itself, not of its data, for `write_pointer`."""
     return id(obj)
 
 
@@ -34,7 +34,10 @@ class _File:
         self._stream, self._label, self.binary = stream, label, binary
 
     def write(self, array: ArrayLike) -> None:
-        """Write the elements in row-major order; as text, with spaces between and a newline after them."""
+        """Write the elements of `array` in row-major order.
+
+        Text gets spaces between them, a newline after them, and enough digits to read them back exactly.
+        """
         values = np.asarray(to_host(array, self._label))
         _numeric(values.dtype)
         self._require("writing")
@@ -47,7 +50,11 @@ class _File:
             self._write((" ".join(as_words(values[start : start + _BATCH])) + ending).encode())
 
     def read(self, dtype: DTypeLike, count: int) -> NDArray[Any]:
-        """The next `count` elements. `FormatError` if there are fewer, or if one is not of this dtype."""
+        """Read the next `count` elements of `dtype`, as a new flat array.
+
+        Raises:
+            FormatError: There are too few, or a word is not of that dtype. The position is then unchanged.
+        """
         dtype, count = _numeric(np.dtype(dtype)), operator.index(count)
         if count < 0:
             raise ValueError(f"cannot read {count} elements")
@@ -64,6 +71,7 @@ class _File:
         return values
 
     def write_pointer(self, address: int) -> None:
+        """Write `address`, as a signed 64-bit integer or as text such as `0x7f12345678`. In text, 0 is `(nil)`."""
         address = operator.index(address)
         if not -(2**63) <= address < 2**63:
             raise ValueError(f"a pointer is a signed 64-bit integer, which {address} is not")
@@ -74,6 +82,7 @@ class _File:
             self._write(f"{pointer_word(address)}\n".encode())
 
     def read_pointer(self) -> int:
+        """Read an address that `write_pointer` wrote. Raises `FormatError` if there is none."""
         if self.binary:
             return int(self.read(np.int64, 1)[0])
         address = np.empty(1, np.uint64)
@@ -82,17 +91,19 @@ class _File:
         return int(address.view(np.int64)[0])
 
     def seek(self, position: int) -> None:
-        """Go to a byte position, from 0 to the file's length."""
+        """Go to `position`, which counts bytes from 0 and may not lie past the end."""
         self._require()
         if not 0 <= operator.index(position) <= (length := self._length()):
             raise ValueError(f"position {position} is outside {self._label}, which has {length} bytes")
         self._stream.seek(position)
 
     def tell(self) -> int:
+        """The position, in bytes from 0."""
         self._require()
         return self._stream.tell()
 
     def close(self) -> None:
+        """Close the file. Later calls raise `Closed`."""
         self._stream.close()
 
     def __enter__(self) -> Self:
@@ -171,16 +182,29 @@ class _File:
 
 
 class MemoryFile(_File):
-    """A file in memory, open for reading and writing."""
+    """A file in memory that holds numbers, booleans and addresses in the formats of Torch7's files.
+
+    Args:
+        binary: Whether it holds raw elements. Otherwise it holds text, in which any white space separates words of up
+            to 4,096 bytes, and a UTF-8 byte order mark is skipped. Unlike in Torch7, 8-bit integers are numbers in
+            text too.
+    """
 
     def __init__(self, binary: bool = False) -> None:
         super().__init__(io.BytesIO(), "the memory file", binary)
 
 
 class DiskFile(_File):
-    """Mode "r" reads, "w" empties the file and writes, "rw" does both and keeps what is there.
+    """A file on disk, with the methods of `MemoryFile`. Nothing is buffered, so it agrees with any mapping of the
+    file.
 
-    Nothing is buffered, so the file agrees at all times with any mapping of it.
+    Args:
+        path: The file.
+        mode: "r" reads. "w" empties the file and writes. "rw" does both, and keeps the file or creates it.
+        binary: Whether it holds raw elements, and not text.
+
+    Raises:
+        OSError: The file cannot be opened.
     """
 
     def __init__(self, path: str | os.PathLike[str], mode: str = "r", binary: bool = False) -> None:

@@ -41,7 +41,17 @@ class _Offer:
 
 
 class Group:
-    """Made by `Group.join`, `from_mpi`, `from_env` or `launch`. A call's `timeout` of `None` is the group's."""
+    """The processes that exchange segments. `launch`, `from_env`, `join` or `from_mpi` makes one.
+
+    It is a context manager that closes itself. A forked child cannot use its parent's group. In every call that
+    waits, a `timeout` of `None` means the group's, and `math.inf` means no limit.
+
+    Attributes:
+        rank: This process's number, from 0.
+        size: The number of ranks.
+        transport: "shm" or "mpi".
+        timeout: The default limit of each wait, in seconds.
+    """
 
     def __init__(
         self,
@@ -67,7 +77,13 @@ class Group:
 
     @classmethod
     def join(cls, name: str, rank: int, size: int, timeout: float | None = DEFAULT_TIMEOUT) -> Self:
-        """Wait for the `size` processes of this user, on this host, that give the same `name`."""
+        """Wait for the `size` processes that give the same `name`, and join them as number `rank`.
+
+        They must belong to one user, and share a network namespace. The transport is "shm".
+
+        Raises:
+            TimeoutError: Some had not come after `timeout` seconds, which also becomes the group's.
+        """
         if not isinstance(name, str):
             raise TypeError(f"a group's name is a string, not {name!r}")
         if not name:
@@ -80,7 +96,13 @@ class Group:
 
     @classmethod
     def from_mpi(cls, comm: Any = None, timeout: float | None = DEFAULT_TIMEOUT) -> Self:
-        """Collective over `comm`, by default all ranks. Those that share a host share memory."""
+        """Make a group of the ranks of the mpi4py communicator `comm`, by default all. Each of them calls this.
+
+        Those that share a host share memory. The transport is "mpi", and needs `tensorbaton[mpi]`.
+
+        Raises:
+            TimeoutError: Some had not come after `timeout` seconds. It cannot tell which.
+        """
         deadline, label = Deadline(timeout), "Group.from_mpi"
         comm = mpi_calls.duplicate(label, mpi_calls.world() if comm is None else comm, deadline)
         rank, size = comm.rank, comm.size
@@ -94,7 +116,15 @@ class Group:
 
     @classmethod
     def from_env(cls, timeout: float | None = DEFAULT_TIMEOUT) -> Self:
-        """The tasks that mpirun, srun or torchrun started, all of which call this. Otherwise a group of one."""
+        """Make a group of the tasks that mpirun, srun or torchrun started, each of which calls this.
+
+        With no launcher, the group has only this process. A lone task of srun or torchrun, such as the shell of `srun
+        --pty`, counts as no launcher. The transport is "mpi" under mpirun or on several hosts, and otherwise "shm".
+        `timeout` is as for `join`.
+
+        Raises:
+            RuntimeError: A torchrun job spans hosts, which segments cross only through MPI.
+        """
         given = launcher()
         if given is None:
             return cls.join(unique_name(), 0, 1, timeout)
@@ -138,7 +168,12 @@ class Group:
         return Deadline(self.timeout if timeout is None else timeout)
 
     def barrier(self, timeout: float | None = None) -> None:
-        """Wait for all ranks. Whatever they pushed before it has arrived after it."""
+        """Wait for all ranks. Whatever they pushed before it has arrived after it.
+
+        Raises:
+            TimeoutError: `timeout` seconds have passed. The next call carries on with the same barrier.
+            PeerLost: A rank has died or left.
+        """
         if barrier := self._barrier:
             self._peers.require_open(self._label)
             barrier.wait(self._label, self.timeout if timeout is None else checked_timeout(timeout))
@@ -158,7 +193,31 @@ class Group:
         name: str | None = None,
         timeout: float | None = None,
     ) -> Segment:
-        """Collective: every rank adds the same segments in the same order, with the same arguments."""
+        """Add a segment. Every rank adds the same segments in the same order, with the same arguments.
+
+        Args:
+            number: Tells it from the group's other open segments.
+            size: The most elements in a message.
+            dtype: "float32", "float64", "float16" or "bfloat16". A 16-bit segment still adds in float32.
+            topology: Whom rank r of n sends to. "all" is all others, "self" nobody, and "ring" r + 1. "chord" is r +
+                n/2, r + n/4 and so on. "halton" takes floor(log2 n) offsets from the Halton sequence. "random" is the
+                successor on a random cycle, and each other rank with probability 0.4, the same in every run. With
+                "parameter_server", rank 0 sends to all others and they to it. A list of ranks is this rank's own
+                choice. A list of lists, or a dict of lists, gives every rank's. Ranks are taken modulo n, and repeats
+                and the sender itself are dropped.
+            reduce: "avg_all" is the weighted mean of the messages and this rank's last store, if there is one.
+                "avg_received" is that of the messages alone, and "sum_received" their weighted sum.
+            sync: "notify_ack", "notify" or "none": who waits for whom.
+            device: Where the buffers lie. By default, where the device scope says.
+            name: What errors call it, within the current name scope.
+            timeout: Seconds to wait for the other ranks.
+
+        Raises:
+            ValueError: The ranks' arguments differ. Each rank's message lists the differences.
+            MemoryError: A rank lacks the memory, by the host's count or its cgroup's. All ranks raise it.
+            TimeoutError: A rank did not come in time. Repeating the call resumes it.
+            PeerLost: A rank has died or left.
+        """
         deadline = self._deadline(timeout)
         name, device = placement(name, device, "segment")
         plan = Plan(self.rank, self.size, number, size, dtype, topology, reduce, sync, device)
@@ -227,7 +286,10 @@ class Group:
         self._peers.tell(f"close {self._serial}")
 
     def close(self, timeout: float | None = None) -> None:
-        """Leave the group and its segments. What this rank has pushed is still delivered."""
+        """Leave the group and its segments, without waiting for other ranks to do so.
+
+        What this rank has pushed is still delivered. Across hosts or on a GPU, that may take up to `timeout` seconds.
+        """
         if not self._peers.closed:
             deadline = self._deadline(timeout)
             segments = list(self._segments.values())

@@ -27,13 +27,30 @@ def launch(
     timeout: float | None = _UNSET,
     start_method: str | None = None,
 ) -> list[_R]:
-    """Call `fn(group, *args)` on that many ranks and return their results, or raise the first failure.
+    """Call `fn(group, *args)` on several ranks, and wait until they have exited.
 
-    Under mpirun, srun or torchrun the ranks are the launcher's tasks. Otherwise they are started here, by
-    `start_method`: "fork", or "spawn", which is the default where this process would not survive a fork.
+    Under mpirun, srun or torchrun the ranks are the launcher's tasks. Otherwise they are started here. After a
+    failure or the timeout, the other ranks get 2 s to finish, then `KeyboardInterrupt`, and 2 s later SIGKILL. They
+    also end on Ctrl-C, and when their parent is killed.
 
-    By default each wait of the group is limited to 300 s, and the run is not limited. A `timeout` takes the
-    place of the 300 s, and also bounds the whole run of ranks that are started here. `None` lifts all limits.
+    Args:
+        fn: It may be a lambda or a closure.
+        ranks: How many ranks.
+        timeout: Seconds for each wait of the group, and for the whole run of ranks that are started here. By default
+            each wait has 300 s, and the run has no limit. `None` lifts all limits.
+        start_method: "fork" or "spawn". Ranks are forked, also after PyTorch has computed, unless this process has
+            started CUDA, has imported JAX or TensorFlow, or has a GNU OpenMP from before GCC 9. Those do not survive
+            a fork. A spawned rank imports the main module, so guard its work with `if __name__ == "__main__":`.
+
+    Returns:
+        The results in rank order; under a launcher, on every rank. They are pickled by value, PyTorch's tensors too.
+            Only storages and their arrays come back by reference.
+
+    Raises:
+        Exception: The first that is not a consequence of another. Its `__cause__` has the rank and its traceback.
+        PeerLost: A rank died.
+        TimeoutError: The run took too long. The message shows where each rank was, even a stopped one.
+        ValueError: A launcher started another number of tasks.
     """
     if not callable(fn):
         raise TypeError(f"launch needs a function to run, not {fn!r}")

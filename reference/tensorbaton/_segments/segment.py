@@ -27,10 +27,16 @@ Arrays: TypeAlias = ArrayLike | Sequence[ArrayLike]
 
 
 class Segment:
-    """Made by `Group.add_segment`. A `timeout` of `None` is the group's.
+    """An array that each rank of a group has a version of. `Group.add_segment` makes one.
 
-    What is stored, and `out`, may be an array of any library that has DLPack, or a list of arrays, which
-    counts as if they were flattened and joined end to end.
+    What is stored, and `out`, may be an array of any library that has DLPack. It may also be a list of arrays, which
+    counts as if they were flattened and joined end to end. Threads may share a segment: their calls take turns,
+    except while they wait. It is a context manager, which waits for the other ranks unless an exception ends the
+    block.
+
+    Every call that waits takes `timeout` in seconds, which by default is the group's. It raises `TimeoutError` with
+    the ranks that it waited for, and has then consumed nothing. It raises `PeerLost` if a rank that it needs has
+    gone.
     """
 
     def __init__(self, name: str, plan: Plan, edges: Edges, on_leaving: Callable[[], object]) -> None:
@@ -55,6 +61,12 @@ class Segment:
 
     @property
     def info(self) -> SegmentInfo:
+        """The segment as this rank sees it.
+
+        It has the arguments `number`, `size`, `dtype`, `topology`, `reduce` and `sync`, and the lists of ranks
+        `send_to` and `receive_from`. `buffer_bytes` is the size of a full message, and `segment_bytes` the most that
+        this rank allocates. `valid` is false once it is closed.
+        """
         plan, edges = self._plan, self._edges
         return SegmentInfo(
             *(plan.number, plan.size, plan.dtype, plan.topology, plan.reduce, plan.sync),
@@ -68,9 +80,13 @@ class Segment:
     def exchange(
         self, array: Arrays, out: Any = None, weight: float = 1.0, *, timeout: float | None = None
     ) -> tuple[int, int, Any]:
-        """`store`, `push` and `reduce` as one call, with `timeout` for each of its two waits.
+        """`store` `array` with its `weight`, `push` it, and `reduce` into `out`, as one call.
 
-        `out` may be `array`. Bad arguments are refused before anything is sent.
+        `out` may be `array`. Bad arguments are refused before anything is sent. `timeout` applies to each of the two
+        waits; if it runs out after the push, finish the round with `reduce`.
+
+        Returns:
+            What `reduce` does.
         """
         is_plain = self._is_plain and type(weight) is float and weight == 1.0 and self._is_whole(array)
         if is_plain and (out is array or out is None or self._is_whole(out)):
@@ -112,9 +128,18 @@ class Segment:
     def store(
         self, array: Arrays, offset: int = 0, weight: float = 1.0, *, timeout: float | None = None
     ) -> None:
-        """Make a copy of `array` the next message. Under `notify_ack`, waits until the last one is used.
+        """Make a copy of `array`, in C order and in the segment's dtype, the next message.
 
-        It counts `weight` times in a sum or an average, and not at all if that is 0.
+        Under "notify_ack" it first waits until the last message has been used. It replaces a store that was not
+        pushed.
+
+        Args:
+            offset: Where in the segment the message starts. A message may be shorter than the segment.
+            weight: How many times it counts in a sum or an average. With 0 the rank abstains, whatever the array
+                holds. Only a sum takes a negative weight.
+
+        Raises:
+            ValueError: It does not fit, or it does not cover the range of the unpushed store that it would replace.
         """
         sources, count = self._sources(array)
         self._in_turn("store", timeout, self._store, sources, count, offset, weight)
@@ -182,7 +207,14 @@ class Segment:
     def storing(
         self, offset: int = 0, count: int | None = None, *, weight: float = 1.0, timeout: float | None = None
     ) -> Iterator[Array]:
-        """Store without a copy: fill the whole buffer inside the block. An exception leaves no store."""
+        """A `store` without its copy: fill the buffer in a `with` block. An exception there leaves no store.
+
+        `offset` and `weight` are those of `store`, and `count` is the number of elements, by default all after the
+        offset.
+
+        Yields:
+            The buffer. Fill all of it, since its contents are undefined.
+        """
         offset = whole_number(offset, "offset")
         count = max(0, self._plan.size - offset) if count is None else whole_number(count, "count")
         self._edges.require_open()
@@ -256,7 +288,11 @@ class Segment:
             self._doing = doing
 
     def push(self) -> int:
-        """Send the last store, without waiting. Returns payload bytes x receivers; 0 without a new store."""
+        """Send the last store. It never waits.
+
+        Returns:
+            The message's bytes times the number of living receivers, or 0 if there is no new store.
+        """
         if self._doing and self._lock._is_owned():  # type: ignore[attr-defined]
             # In a signal handler. An interrupted store has nothing to send yet, and an interrupted push sends it.
             return self._push(None) if self._doing == "reduce" else 0
@@ -271,9 +307,20 @@ class Segment:
         return data.nbytes * edges.count_live_receivers()
 
     def reduce(self, out: Any = None, *, timeout: float | None = None) -> tuple[int, int, Any]:
-        """Combine the messages not yet used. Returns how many there were, their offset, and the result.
+        """Combine the messages that have not been used yet. Unless `sync` is "none", it waits for one from every
+        sender.
 
-        The result is `out` or a new array. It is `None` if there was nothing to combine, or no weight to average by.
+        Args:
+            out: Where the result goes. It must have the messages' length, and each array must be flat or in C order.
+                A 16-bit result is rounded to the segment's dtype, unless `out` is float32.
+
+        Returns:
+            The number of messages used, their offset, and `out` or a new array. The last is `None`, and `out` is
+                untouched, if there was nothing to combine or if all ranks abstained from an average.
+
+        Raises:
+            ValueError: `out` does not fit. Or the messages cover different ranges, counting this rank's own store
+                under "avg_all"; they are then dropped, so that the next round can go ahead.
         """
         return self._in_turn("reduce", timeout, self._reduce, out, self._targets(out))
 
@@ -358,9 +405,10 @@ class Segment:
             self._consuming = None
 
     def close(self, *, timeout: float | None = None) -> None:
-        """Wait until every rank still alive has called this too, and free the buffers.
+        """Wait until every rank that is still alive has called this too, and free the buffers.
 
-        If another rank is still waiting for this one to push or reduce, both get an error.
+        Raises:
+            RuntimeError: Another rank is still waiting for this one to push or reduce. That rank gets `PeerLost`.
         """
         stranded = self._edges.wait_for_all_to_close(timeout)
         self._leave()

@@ -28,10 +28,17 @@ _lingering: "weakref.WeakValueDictionary[int, SharedStorage]" = weakref.WeakValu
 
 
 class SharedStorage:
-    """An array that other processes can map. Made by `create`, `from_array`, `attach` or `map_file`.
+    """An array that other processes can map. Make one with `create`, `from_array`, `attach` or `map_file`.
 
-    The name lasts while any handle or view does, in any process, and no longer. Memory on a GPU also ends
-    with the process that made it.
+    The name lasts while any handle or view does, in any process, and no longer. Memory on a GPU also ends with the
+    process that made it. A storage is a context manager that closes itself, and NumPy and DLPack take it as an array.
+
+    Attributes:
+        name: What `attach` takes. It is `None` for a mapped file.
+        path: The file, which holds the raw elements and nothing else.
+        shape: The shape of `array`.
+        dtype: The dtype of `array`.
+        device: Where the memory lies.
     """
 
     def __init__(
@@ -62,7 +69,18 @@ class SharedStorage:
         *,
         device: Device | str | None = None,
     ) -> Self:
-        """A new storage of zeros. `FileExistsError` if the name is in use."""
+        """Make a storage of zeros.
+
+        Args:
+            shape: A length, or a tuple of lengths.
+            dtype: Any dtype without Python objects.
+            name: A plain file name of up to 255 bytes. By default, a new one is chosen.
+            device: A GPU to put it on. The device scope has no effect.
+
+        Raises:
+            FileExistsError: The name is in use.
+            OSError: `/dev/shm` is full. The message gives the bytes wanted and the bytes free.
+        """
         dtype = checked_dtype(dtype)
         return cls._new(checked_shape(shape, dtype), dtype, name, device, None)
 
@@ -70,7 +88,10 @@ class SharedStorage:
     def from_array(
         cls, array: ArrayLike, name: str | None = None, *, device: Device | str | None = None
     ) -> Self:
-        """A new storage with a copy of `array`. The name appears only when the copy is complete."""
+        """Make a storage that holds a copy of `array`. The name appears only when the copy is complete.
+
+        `name`, `device` and the errors are those of `create`.
+        """
         fetch = _cuda.to_host if as_device(device or CPU) == CPU else _cuda.as_array
         source = fetch(array, "a shared storage")
         source = source if _cuda.on_gpu(source) else np.asarray(source)
@@ -102,9 +123,18 @@ class SharedStorage:
 
     @classmethod
     def attach(cls, name: str, dtype: DTypeLike, *, device: Device | str | None = None) -> Self:
-        """The storage of that name, as a flat array. `FileNotFoundError` if there is none.
+        """Open a storage that exists.
 
-        One on a GPU opens on the GPU with its maker's number, unless `device` names another.
+        Args:
+            name: The storage's name.
+            dtype: How to read its bytes, since the file does not say.
+            device: For a storage on a GPU, the GPU to open it on. By default, the one with its maker's number.
+
+        Returns:
+            A storage whose array is flat, with as many whole elements as fit.
+
+        Raises:
+            FileNotFoundError: No storage has that name.
         """
         device = None if device is None else as_device(device)
         path, dtype = folder.path_of(name), checked_dtype(dtype)
@@ -127,9 +157,18 @@ class SharedStorage:
     def map_file(
         cls, path: str | os.PathLike[str], dtype: DTypeLike, size: int | None = None, shared: bool = True
     ) -> Self:
-        """The first `size` elements of a file, or all of it. The file is never removed or shortened.
+        """Map any file as a flat array. The file is never removed or shortened.
 
-        With `shared`, writes reach the file, which is created or grown to `size`. Without, they stay private.
+        Args:
+            path: The file.
+            dtype: How to read its bytes.
+            size: How many elements to map. By default, all that it holds.
+            shared: If true, writes reach the file, which is created or grown to `size`. If false, writes stay
+                private, and the file need only be readable.
+
+        Raises:
+            FileNotFoundError: The file is missing, and may not be created.
+            ValueError: The mapping is private, and longer than the file.
         """
         path, dtype = os.path.realpath(os.fsdecode(path)), checked_dtype(dtype)
         if size is not None:
@@ -162,7 +201,7 @@ class SharedStorage:
 
     @property
     def array(self) -> NDArray[Any]:
-        """The memory itself. It and its views stay valid after `close`."""
+        """The memory itself. It and its views stay valid after `close`, but asking for it then raises `Closed`."""
         if mapping := self._on_gpu:
             mapping.require_usable()
             if self._array is None:
@@ -178,7 +217,16 @@ class SharedStorage:
             raise AttributeError("a storage's array cannot be replaced; write `storage.array[...] = values`")
 
     def view(self, shape: Shape, offset: int = 0, strides: Shape | None = None) -> NDArray[Any]:
-        """Another array on the same memory. `offset` and `strides` count elements."""
+        """Make another array on the same memory.
+
+        Args:
+            shape: Its shape.
+            offset: Where it starts, in elements.
+            strides: The step along each axis, in elements. Steps may be negative. By default, C order.
+
+        Raises:
+            ValueError: It would reach outside the storage.
+        """
         mapping, array = self._on_gpu, self.array
         lengths, start, steps = checked_view(array, shape, offset, strides)
         view: NDArray[Any] = (
@@ -229,7 +277,13 @@ class SharedStorage:
 
 
 def sweep() -> list[str]:
-    """Remove the storages that killed holders left behind, and return their names."""
+    """Remove the storages and shared staging maps that killed processes left behind.
+
+    It touches only this user's files, and only those that tensorbaton made and that nobody holds.
+
+    Returns:
+        The names that it removed.
+    """
     names = folder.sweep()
     release_unwanted()
     return names

@@ -67,7 +67,7 @@ def test_the_first_command_writes_a_report(shell, tmp_path):
 
 def test_a_race_is_found_and_mended_and_then_speed_is_gated(shell, tmp_path):
     buffer = tmp_path / "buffer.py"
-    buffer.write_text(sample("docs/adapting.md"))
+    buffer.write_text(sample("docs/guides/checking.md"))
     told = shell("tensorbaton check --impl buffer.py", status=1)
     assert "pop from an empty deque" in told
     shell(re.findall(r"Rerun: +(.*)", told)[0], status=1)
@@ -92,8 +92,7 @@ def test_an_inference_service_moves_onto_the_library(shell, tmp_path):
 
 @pytest.mark.parametrize("launcher", ["", "mpirun -n 4"])
 def test_an_mpi_program_is_tested_and_timed(shell, tmp_path, launcher):
-    (tmp_path / "test_results.py").write_text(sample("docs/mpi-testing.md", 0))
-    (tmp_path / "test_speed.py").write_text(sample("docs/mpi-testing.md", 1))
+    (tmp_path / "test_results.py").write_text(sample("docs/guides/mpi-tests.md"))
     assert " 5 passed " in shell(f"{launcher} python -m pytest --benchmark-json=speed.json")
     timed = json.loads((tmp_path / "speed.json").read_text())["benchmarks"]
     assert [case["extra_info"]["ranks"] for case in timed] == [2, 4]

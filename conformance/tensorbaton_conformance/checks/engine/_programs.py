@@ -24,7 +24,7 @@ class Step(NamedTuple):
     call: str
     name: str = ""  # of the operation, or the letter that is waited for
     access: Access = Access()
-    ending: str = ""  # of the operation: it "fails", is "slow", or "meets" a twin that must run beside it
+    ending: str = ""  # of the operation: it "fails", is "slow", "meets" a twin, or "outlasts" the threads
     child: "Step | None" = None  # what the operation pushes
     timeout: int | None = None  # 0, or 1 for about as long as a slow operation takes
 
@@ -33,6 +33,10 @@ def draw(trial: Trial, rng: random.Random, strict: bool) -> "EngineRace":
     features = {name for name, chance in _FEATURES.items() if rng.random() < chance and trial.claims(name)}
     letters, numbers = rng.choice(("a", "ab", "ab", "abc")), itertools.count(1)
     waits = rng.choice((0.15, 0.3, 0.5))
+    # An unrelated operation runs throughout, so no wait is rescued by the engine's running dry.
+    outlasted = strict and trial.claims("overlap") and rng.random() < 0.3
+    if outlasted:
+        features, waits = features - {"close", "overlap"}, rng.choice((0.4, 0.7))
 
     def push(nested: bool = False) -> Step:
         reads, writes = ("".join(rng.choices(letters, k=rng.choice((0, 1, 1, 2)))) for _ in range(2))
@@ -43,7 +47,7 @@ def draw(trial: Trial, rng: random.Random, strict: bool) -> "EngineRace":
 
     def wait() -> Step:
         timeout = rng.choice((None, 0, 1, 1)) if "timeout" in features else None
-        letter = rng.choice(["", *letters])
+        letter = rng.choice([""] * (not outlasted) + [*letters])
         return Step("wait" if letter else "wait_all", letter, timeout=timeout)
 
     def script(length: int) -> list[Step]:
@@ -54,6 +58,8 @@ def draw(trial: Trial, rng: random.Random, strict: bool) -> "EngineRace":
     if strict and "overlap" in features:
         before.append(Step("push", "op00", Access(writes="d"), rng.choice(("", "slow"))))
         rng.choice(scripts).insert(0, Step("push", f"op{next(numbers):02}", Access("d"), "meets"))
+    if outlasted:
+        before[:0] = [Step("push", "op00", Access(writes="d"), "outlasts"), push()._replace(ending="slow")]
     if "close" in features:
         for each in rng.sample(scripts, rng.choice((1, 1, 2)) if strict else 1):
             each.insert(rng.randint(0, len(each)), Step("close"))
@@ -99,6 +105,7 @@ class EngineRace(Race):
             [partial(play.follow, script, self.late) for script in self.program.threads],
             sleeps=15 + 120 * self.late,
         )
+        play.threads_ended.set()
         with scheduling.unwatched():
             threads.alone(play.finish)
         if scheduling.is_steered() and False in play.ran_steered:
@@ -113,6 +120,7 @@ class _Play:
         self._trial, self._recorder, self._rig = trial, recorder, Rig(trial)
         self._slow = 0.5 if scheduling.is_steered() else 0.002
         self._meeting = threading.Barrier(2)
+        self.threads_ended = threading.Event()
         self._closed = False
         self.ran_steered: set[bool] = set()
 
@@ -169,6 +177,8 @@ class _Play:
             self._push(step.child)
         if step.ending == "slow":
             time.sleep(self._slow)
+        elif step.ending == "outlasts":
+            self.threads_ended.wait()
         elif step.ending == "meets":
             with suppress(threading.BrokenBarrierError):
                 self._meeting.wait()

@@ -13,6 +13,7 @@ from ... import scheduling
 from ...histories import Program
 from ...models.engine import Access
 from .. import NotOffered, Race, Threads, Trial, check, expect, expect_equal, search
+from .._growth import expect_no_growth
 from ._programs import EngineRace, Step, draw
 from ._rig import Rig
 
@@ -54,6 +55,33 @@ def long_use_changes_nothing(trial: Trial) -> None:
     _search(trial, lambda rng: aged(rng, (256, 1024), 3), programs=16, steps=10**6, unsteered=10)
     # Far enough past the mark that it falls inside a batch of queued operations.
     _search(trial, lambda rng: aged(rng, (65_536 + 200,), 1), programs=1, steps=10**6, unsteered=1)
+
+
+@check("engine.calls-leave-nothing-behind", "safety")
+def calls_leave_nothing_behind(trial: Trial) -> None:
+    """Memory levels off however many operations read or write a variable, or new ones, or waits time out."""
+    rig = Rig(trial)
+    engine = rig.engine
+
+    def on_a_new_variable(_: int) -> None:
+        engine.push(int, reads=[], writes=[variable := engine.variable()])
+        engine.wait(variable)
+
+    def time_out(_: int) -> None:
+        for wait in (functools.partial(engine.wait, rig.variables["d"]), engine.wait_all):
+            with suppress(Exception):
+                wait(timeout=0)
+
+    def operate(access: Access, _: int) -> None:
+        rig.submit(int, access)
+        engine.wait(rig.variables["b"])
+
+    expect_no_growth(trial, on_a_new_variable, "operations write new variables")
+    expect_no_growth(trial, functools.partial(operate, Access("a", "b")), "operations read one variable")
+    if trial.claims("timeout"):
+        held = rig.push(writes="d", held=True)
+        expect_no_growth(trial, time_out, "waits time out")
+        held.released.set()
 
 
 @dataclass

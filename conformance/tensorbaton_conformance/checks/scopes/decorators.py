@@ -1,6 +1,8 @@
 """Scopes as decorators. That a coroutine's or generator's body is covered is a capability of its own."""
 
 import asyncio
+import functools
+import itertools
 import threading
 from collections.abc import AsyncIterator, Callable, Generator
 from typing import Any
@@ -121,6 +123,48 @@ def decorates_generators(trial: Trial) -> None:
             kind.expect([], "in the consumer of a decorated generator")
             expect_equal(generator.send(7), 7, "the value sent into the generator")
             generator.close()
+
+    _for_each_kind(trial, scenario)
+
+
+@check("scopes.decorated-generators-end-in-scope", "behaviour", needs=["decorator", "resumed_bodies"])
+def decorated_generators_end_in_scope(trial: Trial) -> None:
+    """However a decorated generator is resumed or ended, and by whichever thread, it has its own scopes again."""
+
+    def scenario(kind: Names | Devices) -> None:
+        ended: list[str] = []
+
+        def body() -> Generator[int, None, str]:
+            with kind.scope(2):
+                try:
+                    yield 0
+                except KeyError:
+                    kind.expect([1, 2], "in a decorated generator that catches what was thrown in")
+                    yield 1
+                finally:
+                    kind.expect([1, 2], "in a decorated generator as it ends")
+                    ended.append("finally")
+            return "result"
+
+        def finish(generator: Any, way: str) -> None:
+            if way == "throw":
+                expect_equal(generator.throw(KeyError()), 1, "what it yields after a throw")
+            if way == "close":
+                generator.close()
+            else:
+                end: Any = expect_raises(lambda: next(generator), "the generator to end", StopIteration)
+                expect_equal(end.value, "result", "what the generator returned")
+            kind.expect([], f"in the consumer after a {way}")
+
+        decorated = _unless_refused(kind.scope(1), body)
+        for way, elsewhere in (
+            itertools.product(("next", "throw", "close"), (False, True)) if decorated else ()
+        ):
+            next(generator := decorated())
+            kind.expect([], "in the consumer of a generator that yields inside a scope")
+            call = functools.partial(finish, generator, way)
+            trial.start(way, call).result(f"a {way} on another thread to return") if elsewhere else call()
+            expect_equal(ended.pop() if ended else None, "finally", f"what ran on a {way}")
 
     _for_each_kind(trial, scenario)
 

@@ -8,8 +8,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from typing import Any
 
 from .. import Race, Threads, Trial, check, expect_equal, search
+from .._growth import expect_no_growth
 from ._kinds import Scopes
 
 
@@ -146,3 +148,39 @@ def carry(trial: Trial) -> None:
     with scopes.scope(1), scopes.scope(2):
         carried = trial.impl.carry_scopes(body)
     trial.together([functools.partial(run, number) for number in (3, 4)], "both calls to return")
+
+
+@check("scopes.carry-hides-the-callers-scopes", "behaviour", needs=["carry"])
+def carry_hides_the_callers_scopes(trial: Trial) -> None:
+    """A function that was bound outside any scope of a kind sees none of its caller's, even if it raises."""
+    scopes = Scopes(trial)
+
+    def body(bound: list[Any], *, fails: bool) -> None:
+        for kind in scopes.kinds:
+            kind.expect([1] * (kind in bound), "in a carried function")
+        if fails:
+            raise KeyError
+
+    for bound, fails in itertools.product([[], *([kind] for kind in scopes.kinds)], (False, True)):
+        with bound[0].scope(1) if bound else ExitStack():
+            carried = trial.impl.carry_scopes(body)
+        with scopes.scope(7):
+            with suppress(KeyError):
+                carried(bound, fails=fails)
+            scopes.expect([7], "after a carried function ended")
+        scopes.expect([], "after the caller left its scope")
+
+
+@check("scopes.leave-nothing-behind", "safety")
+def leave_nothing_behind(trial: Trial) -> None:
+    """Memory levels off however many scopes are entered and left, also inside another, or by an exception."""
+    scopes = Scopes(trial)
+
+    def step(number: int) -> None:
+        with suppress(KeyError), scopes.scope(number % 100):
+            if number % 2:
+                raise KeyError
+
+    expect_no_growth(trial, step, "scopes are entered and left")
+    with scopes.scope(1):
+        expect_no_growth(trial, step, "scopes are entered and left inside another")

@@ -2,7 +2,7 @@
 
 import inspect
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -254,3 +254,10 @@ def raised(action: Callable[[], object]) -> Exception | None:
     except Exception as error:
         return error
     return None
+
+
+def parameters_of(method: Any) -> Collection[str]:
+    try:
+        return inspect.signature(method).parameters
+    except ValueError:  # compiled code has no signature
+        return ()

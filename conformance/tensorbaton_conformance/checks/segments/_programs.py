@@ -1,7 +1,6 @@
 """Programs for two or three ranks, each a process that the scheduler steers."""
 
 import contextlib
-import inspect
 import os
 import random
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ import numpy as np
 
 from ... import scheduling
 from .. import Parties, Race, Trial, Verdict, expect, expect_equal
-from ._exchange import Exchange, Versions, abandon
+from ._exchange import Exchange, Versions, abandon, parameters_of
 
 _CALLS = ("round", "round", "round", "round in place", "round with timeouts", "round as one call")
 _PUSHES = {"push": 1, "push twice": 2, "push thrice": 3, "push often": 9}
@@ -269,9 +268,7 @@ class _Rank:
 
 def _impatiently(method: Any, tries: int, *arguments: Any) -> Any:
     """A call that times out consumes nothing, so it can be repeated."""
-    with contextlib.suppress(ValueError):  # compiled code has no signature
-        tries *= "timeout" in inspect.signature(method).parameters if tries else 0
-    for _ in range(tries):
+    for _ in range(tries and tries * ("timeout" in parameters_of(method))):
         with contextlib.suppress(Exception):  # its class is for another check
             return method(*arguments, timeout=0)
     return method(*arguments)

@@ -2,13 +2,14 @@
 
 import time
 from functools import partial
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
 from ...trial.peer import Peer
-from .. import Parties, Trial, check, expect_equal, search
-from ._exchange import A_WHILE, Exchange
+from .. import NotOffered, Parties, Trial, check, expect_close, expect_equal, search
+from ._exchange import A_WHILE, Exchange, parameters_of
 from ._programs import draw, draw_unsynchronised
 
 
@@ -79,12 +80,19 @@ def races_match_the_manual(trial: Trial) -> None:
 
 @check("segments.long-use-changes-nothing", "safety", ranks=(2,), deadline=240)
 def long_use_changes_nothing(trial: Trial, peer: Peer) -> None:
-    """Rounds stay in step as their number passes 1,024 and 65,536, whichever rank is the slower one there."""
+    """Rounds stay in step as their number passes powers of two up to 65,536, though a rank is slow just there."""
     sleep = time.sleep
     with Exchange(trial, peer, 2) as exchange, patch("time.sleep", lambda seconds: sleep(min(seconds, 1e-5))):
         segment, wanted = exchange.segment, np.zeros(2, np.float32)
+        late = {
+            256: 0,
+            1024: 1,
+            32_768: 1,
+            65_536: 0,
+            131_072: 1,
+        }  # the other must not be, or that would hide it
         for turn in trial.rounds(65_600, 140_000):
-            is_late = (turn + 4) % 1024 < 8 and peer.rank == turn % 2 and (turn < 2000 or turn > 65_000)
+            is_late = peer.rank == late.get((turn + 4) // 8 * 8)
             wanted[:] = turn, -turn
             sleep(0.01) if is_late else None
             segment.store(wanted + (1 - 2 * peer.rank))
@@ -92,6 +100,55 @@ def long_use_changes_nothing(trial: Trial, peer: Peer) -> None:
             sleep(0.01) if is_late else None
             if (data := segment.reduce()[2]) is None or data[0] != turn or data[1] != -turn:
                 expect_equal(data, wanted, f"the result of round {turn}")
+
+
+@check("segments.failed-calls-change-nothing", "safety", ranks=(2, 3))
+def failed_calls_change_nothing(trial: Trial, peer: Peer) -> None:
+    """Whatever the weights and ranges, a store or reduce that is refused or times out leaves its round as it was."""
+    with Exchange(trial, peer, 12) as exchange:
+        segment = exchange.segment
+        store, reduce = (parameters_of(method) for method in (segment.store, segment.reduce))
+        weighs, hurries = "weight" in store and trial.claims("weighted_mean"), trial.claims("timeout")
+
+        def arguments(offset: int, weight: float) -> dict[str, Any]:
+            return ({"weight": weight} if weighs else {}) | (
+                {"offset": offset} if trial.claims("partial") else {}
+            )
+
+        def fails(method: Any, *given: Any, **options: Any) -> None:
+            try:
+                method(*given, **options)
+            except Exception:
+                return
+            raise NotOffered("a call that has to fail here did not, which is for other checks to judge")
+
+        for turn in trial.rounds(16, 200):
+            rng = np.random.default_rng([trial.seed, turn])  # the same on all ranks
+            offset, count = rng.integers((0, 1), (6, 7)).tolist() if trial.claims("partial") else (0, 12)
+            weights = rng.choice([1.0, 0.5, 3.0], peer.size) if weighs else np.ones(peer.size)
+            arrays, junk, odd = (
+                rng.random((peer.size, count), np.float32),
+                np.full(12, 9, np.float32),
+                arguments(0, 9.0),
+            )
+            segment.store(arrays[peer.rank], **arguments(offset, float(weights[peer.rank])))
+            if rng.random() < 0.5:
+                fails(segment.store, np.tile(junk, 2), **odd)
+            if hurries and "timeout" in reduce and rng.random() < 0.5:
+                fails(segment.reduce, timeout=0)
+            peer.meet()
+            segment.push()
+            if hurries and "timeout" in store and rng.random() < 0.7:
+                fails(segment.store, junk, timeout=0, **odd)
+            peer.meet()
+            if "out" in reduce and trial.claims("validation") and rng.random() < 0.5:
+                fails(segment.reduce, out=np.zeros(count + 1, np.float32))
+            _, at, data = exchange.reduce(turn)
+            expect_equal(at, offset, f"the offset in round {turn}")
+            expect_close(
+                data, np.average(arrays, 0, weights), f"the average in round {turn}, after calls that failed"
+            )
+            peer.meet()
 
 
 @check("segments.long-messages-in-step", "safety", ranks=(3,))

@@ -65,7 +65,7 @@ class _Play:
         self._events: list[None] = []  # one for each start and end of a call
         self._results: list[tuple[Any, str]] = []
         self._over = False
-        self._stop_loop: Callable[[], object] = lambda: None
+        self._stop_loops: list[Callable[[], object]] = []
         self._proxies: dict[str, Proxy] = {}
 
     def run(self) -> None:
@@ -81,9 +81,10 @@ class _Play:
         self._threads.alone(self._prepare)
         scripts = dict(zip("ABCD", plan.program.threads, strict=False))
         tasks = {f"task {letter}": scripts.pop(letter) for letter in list(scripts)[: plan.tasks]}
-        if tasks:
-            self._callers |= tasks.keys()
-            self._threads.start("the event loop", lambda: asyncio.run(self._run_tasks(tasks)))
+        self._callers |= tasks.keys()
+        for some in ({name: tasks[name]} for name in tasks) if plan.own_loops else [tasks] * bool(tasks):
+            name = f"the event loop of {', '.join(some)}"
+            self._threads.start(name, lambda some=some: asyncio.run(self._run_tasks(some)))
         for letter, script in scripts.items():
             self._callers.add(name := f"{'process' if plan.shared else 'thread'} {letter}")
             if "ABCD".index(letter) < plan.parked:
@@ -96,7 +97,8 @@ class _Play:
         self._over = True
         with scheduling.unwatched():
             self._finish()
-            self._stop_loop()
+            for stop in self._stop_loops:
+                stop()
             if not self._callers:
                 self._threads.join()
         for arrays, words in self._results:
@@ -162,10 +164,15 @@ class _Play:
             key, arrays = value if call.name == "get" else (None, value)
             words = self._map.words(arrays)
             result = words if key is None else (int(key), words)
-            if call.name == "get":
-                self._results.append((arrays, words))
+            own = [array for array in arrays if type(array) is np.ndarray and array.flags.writeable]
+            if call.name == "peek":
+                sources = own
+            elif self._trial.claims("copies") and ticket % 3:  # its caller works on the result in place
+                for array in own:
+                    array[...] = ord("#") + ticket % 7
+                self._results.append((arrays, self._map.words(arrays)))
             else:
-                sources = [array for array in arrays if type(array) is np.ndarray and array.flags.writeable]
+                self._results.append((arrays, words))
         elif call.name.endswith("size"):
             result = int(value)
         self._recorder.end(ticket, result)
@@ -204,7 +211,7 @@ class _Play:
             self._leave(name)
 
         loop, stopped = asyncio.get_running_loop(), asyncio.Event()
-        self._stop_loop = partial(loop.call_soon_threadsafe, stopped.set)
+        self._stop_loops.append(partial(loop.call_soon_threadsafe, stopped.set))
         await asyncio.gather(*map(follow, scripts), stopped.wait())
 
     def _rest(self) -> tuple[State, list[Call]]:

@@ -34,6 +34,8 @@ class Plan:
     """How many entries pass through the map first."""
     tasks: int = 0
     """How many of the program's threads are tasks of one event loop instead."""
+    own_loops: bool = False
+    """Whether each task has a loop and a thread to itself."""
     parked: int = 0
     """How many of its first threads start one by one, each once the last is at rest."""
     late: bool = False
@@ -151,7 +153,9 @@ class Drawer:
         scripts[:count] = [list(map(self._cancelled, script)) for script in scripts[:count]]
         plan = self._plan(Program(before, tuple(map(tuple, scripts)), ()))
         late = any(script[0].timeout == "short" for script in scripts[:parked]) and rng.random() < 0.8
-        return replace(plan, tasks=count, parked=parked, late=late)
+        return replace(
+            plan, tasks=count, own_loops=count > 1 and rng.random() < 0.4, parked=parked, late=late
+        )
 
     def _waiters(self) -> tuple[tuple[Call, ...], list[list[str]], int]:
         """A full or an empty map, calls that wait on it, and too few others to let them all go by chance."""

@@ -1,5 +1,6 @@
 """What goes into a map: names, shapes, dtypes and copies; and where the map itself is."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -81,6 +82,39 @@ def put_copies(trial: Trial) -> None:
         values.clear()
         what = f"the entry after its source, at {array.ctypes.data % 64} past a multiple of 64, was zeroed"
         expect_equal(staging.get(), (key, [expected, expected[:64]]), what)
+
+
+class _Subclass(np.ndarray[Any, Any]):
+    pass
+
+
+def _forms(trial: Trial, size: int) -> Iterator[tuple[str, Any, Any]]:
+    """Ways to hold an array: its description, what is put, and a writable array on the same memory."""
+    yield "a subclass of ndarray", (array := np.ones(size, "int32")).view(_Subclass), array
+    yield "a memmap", (array := np.memmap(trial.folder / f"mapped-{size}", "int32", "w+", shape=size)), array
+    yield "an array on a bytearray", (array := np.frombuffer(bytearray(4 * size), "int32")), array
+    yield "an array in Fortran order", (array := np.ones((size, 2), "int32", order="F")), array
+    yield "a reversed view", (array := np.ones(size, "int32"))[::-1], array
+    yield "a broadcast view", np.broadcast_to(array := np.ones(size, "int32"), (2, size)), array
+    yield "a view of one element", (array := np.ones(1, "int32")).reshape(()), array
+    (array := np.ones(size, "int32")).flags.writeable = False
+    yield "an array that is read-only for now", array, array
+
+
+@check("staging.any-array-is-copied", "safety", needs=["copies"])
+def any_array_is_copied(trial: Trial) -> None:
+    """A put copies its array whatever its class, order, owner or size, unless it refuses it."""
+    for size in (6, 20_000, 300_000):
+        for form, array, memory in _forms(trial, size):
+            was_writable, staging = memory.flags.writeable, new_map(trial, ["int32"])
+            memory.flags.writeable = True
+            memory[...] = np.arange(1, memory.size + 1).reshape(memory.shape)
+            memory.flags.writeable, expected = was_writable, np.array(array)
+            if not trial.start(f"a put of {form}", staging.put, 1, [array]).wait("the put to end"):
+                memory.flags.writeable = True
+                memory[...] = 0
+                got = np.asarray(staging.get()[1][0])
+                expect_equal(got, expected, f"the entry after its source, {form} of {array.size}, was zeroed")
 
 
 @check("staging.name-is-shown", "behaviour", needs=["placement"])
