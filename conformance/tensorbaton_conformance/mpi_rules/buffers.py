@@ -12,7 +12,7 @@ from mpi4py import MPI
 from .calls import KINDS_COMPARED, PICKLE, Data, Share
 
 PICKLED = Data((PICKLE,), None, "a pickled object")
-COPIED_WHOLE = 32 << 10  # bytes: copying and comparing so many takes a few microseconds
+COPIED_WHOLE = 4 << 10  # bytes: copying and comparing so many takes under a microsecond
 _DIGESTED_WHOLE = 2 << 10
 _SAMPLES = 64
 _MOST_LAYOUTS_KEPT = 4096

@@ -59,7 +59,9 @@ def draw(trial: Trial, rng: random.Random, strict: bool) -> "EngineRace":
         before.append(Step("push", "op00", Access(writes="d"), rng.choice(("", "slow"))))
         rng.choice(scripts).insert(0, Step("push", f"op{next(numbers):02}", Access("d"), "meets"))
     if outlasted:
-        before[:0] = [Step("push", "op00", Access(writes="d"), "outlasts"), push()._replace(ending="slow")]
+        before.insert(0, Step("push", "op00", Access(writes="d"), "outlasts"))
+    if rng.random() < 0.2 + 0.5 * outlasted:  # so that the threads' waits have something to wait for
+        before.append(Step("push", f"op{next(numbers):02}", Access(writes=letters), "slow"))
     if "close" in features:
         for each in rng.sample(scripts, rng.choice((1, 1, 2)) if strict else 1):
             each.insert(rng.randint(0, len(each)), Step("close"))
