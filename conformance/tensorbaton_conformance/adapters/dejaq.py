@@ -1,6 +1,7 @@
 """dejaq's `DejaQueue`, a ring of shared memory. Its bound is in bytes, so there is no capacity."""
 
 import importlib.metadata
+import tempfile
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,11 +19,9 @@ CAPABILITIES = {
 
 class StagingMap(QueueMap):
     def __init__(self, dtypes: Sequence[str], memory_limit: int = 10_000_000, shared: bool = False) -> None:
-        name = uuid.uuid4().hex
+        # A run removes the shared memory that is named after its temporary folder.
+        name = f"{Path(tempfile.gettempdir()).name}-{uuid.uuid4().hex}"
         self.entries = dejaq.DejaQueue(memory_limit, name=name)
-        if not shared:  # threads need no names, and a check that is killed would leave them behind
-            for path in Path("/dev/shm").glob(f"*{name}*"):
-                path.unlink()
 
     def size(self) -> int:
         return int(self.entries.nitems)
