@@ -47,7 +47,7 @@ class _Work:
 
 
 def share_out(
-    pieces: Iterable[Callable[[], object]], threads: int, prepare: Callable[[], object] = bool
+    pieces: Iterable[Callable[[], object]], threads: int, prepare: Callable[[], object] = lambda: None
 ) -> None:
     """Run the pieces on up to that many threads, this one among them. Each helper first calls `prepare`.
 

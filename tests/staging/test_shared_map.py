@@ -2,7 +2,10 @@
 
 import asyncio
 import contextlib
+import ctypes
 import errno
+import gc
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -227,6 +230,72 @@ def test_a_stopped_process_holds_nobody_up(staging):
             os.kill(process.pid, signal.SIGCONT)
             until(staging.size, "the process to go on")
         process.kill()
+
+
+def test_a_stopped_waiter_loses_its_place():
+    staging = tb.StagingMap(["int64"], capacity=1, shared=True)
+    staging.put(0, [0])
+    with child(staging.put, 1, [1]) as process:
+        until(lambda: staging._state._membership.replica().waiting, "the put to wait")
+        os.kill(process.pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+        staging.get()
+        staging.put(2, [2], timeout=60)
+        os.kill(process.pid, signal.SIGCONT)
+        assert [staging.get(timeout=60)[0] for _ in range(2)] == [2, 1]
+
+
+def test_refused_calls_leave_the_room_that_draining_needs(staging, monkeypatch):
+    def no_room(*_):
+        ctypes.set_errno(errno.ENOSPC)
+        return -1
+
+    def put_until_refused():
+        for key in itertools.count():
+            staging.put(key, [np.zeros(100, "int64")])
+
+    monkeypatch.setattr(log, "_fallocate", no_room)
+    with pytest.raises(OSError, match="No space"):
+        put_until_refused()
+    (path,) = files_of(staging).glob("*.log")
+    for _ in range(3000):
+        for call in (lambda: staging.put(-1, [np.zeros(LARGE, "int64")]), lambda: staging.get(-1, timeout=0)):
+            with pytest.raises(OSError):  # noqa: PT011 - a timeout is one too
+                call()
+    assert [staging.get()[0] for _ in range(staging.size())][:2] == [0, 1]
+    assert path.stat().st_size <= 512 * path.stat().st_blocks <= 200 * 1024
+
+
+def test_a_finalizer_may_close_a_map_that_is_collected_with_it(tmp_path):
+    class Loader:
+        def batches(self):
+            with open(tmp_path / "own", "w"), self.staging:
+                yield
+
+    loader, (ours, theirs) = Loader(), multiprocessing.Pipe()
+    loader.staging = tb.StagingMap(["int64"], shared=True)
+    next(batches := loader.batches())
+    ours.send(loader.staging)
+    loader.cycle = batches
+    del loader, batches
+    gc.collect()
+    with pytest.raises(RuntimeError, match="closed with GeneratorExit"):
+        theirs.recv().get(timeout=0)
+
+
+def test_a_producers_exit_does_not_end_its_consumer_quietly(staging):
+    def leave():
+        with staging:
+            sys.exit()
+
+    with child(leave), pytest.raises(RuntimeError, match="closed with SystemExit"):
+        list(staging)
+
+
+def test_a_map_that_is_received_again_is_the_same_holder(staging):
+    ours, theirs = multiprocessing.Pipe()
+    ours.send(staging)
+    assert theirs.recv()._state._membership is staging._state._membership
 
 
 def put_one(staging, key):

@@ -7,7 +7,7 @@ from ..trial.calls import Call
 from ..trial.expectations import expect, expect_close, expect_equal, expect_raises, shown
 from ..trial.parties import Parties, Threads, in_batches, settle
 from ..trial.processes import Link, Process
-from ..trial.races import Race, Unsteerable, new_session, search
+from ..trial.races import Race, Unsteerable, search
 from ..workers.deadline import Deadline, poll_until
 from ..workers.reaper import SHARED_MEMORY
 
@@ -34,7 +34,6 @@ __all__ = [
     "expect_equal",
     "expect_raises",
     "in_batches",
-    "new_session",
     "poll_until",
     "search",
     "settle",

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Self
 
 from .._deadline import Deadline
+from .._helpers import cores
 from .exiting import finish_at_exit
 from .operations import Operation, Variable
 from .scheduler import Scheduler
@@ -26,7 +27,7 @@ class Engine:
 
     def __init__(self, workers: int | None = None) -> None:
         if workers is None:
-            workers = max(2, len(os.sched_getaffinity(0)))
+            workers = max(2, cores())
         if isinstance(workers, bool) or not hasattr(workers, "__index__"):
             raise TypeError(f"workers must be a whole number or None, not {workers!r}")
         if workers < 1:

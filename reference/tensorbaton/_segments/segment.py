@@ -197,9 +197,6 @@ class Segment:
         self._stored = message
 
     def _copy_in(self, sources: list[Any], buffer: Any) -> None:
-        if len(sources) == 1 and sources[0].ndim == 1:
-            buffer[...] = sources[0]
-            return
         for source, place in places(sources, buffer):
             place[...] = source
 
@@ -374,11 +371,8 @@ class Segment:
         return np.empty(count, self._plan.dtype)
 
     def _combine(self, terms: Sum, targets: list[Any]) -> None:
-        if len(targets) == 1:
-            return combine(terms, targets[0])
         for part, target in shares(terms, targets):
             combine(part, target)
-        return None
 
     def _can_share(self, version: int, targets: list[Any]) -> bool:
         """Whether all ranks want the same large average: this rank's store is the message that the others got."""

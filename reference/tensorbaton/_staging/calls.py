@@ -9,7 +9,7 @@ from .layout import Array, Parts
 
 
 class Alarm(Protocol):
-    is_threads: bool
+    in_thread: bool
 
     def ring(self) -> bool: ...
 
@@ -17,7 +17,7 @@ class Alarm(Protocol):
 class ThreadAlarm:
     """A ring before the sleep is remembered. A signal handler may ring in the middle of either."""
 
-    is_threads = True
+    in_thread = True
 
     def __init__(self) -> None:
         self._rings: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -39,7 +39,7 @@ class ThreadAlarm:
 
 
 class TaskAlarm:
-    is_threads = False
+    in_thread = False
 
     def __init__(self) -> None:
         import asyncio  # slow to import, and loaded already wherever a task runs

@@ -19,9 +19,6 @@ class LocalState(State):
         with self.lock:
             return at(self)
 
-    def given_error(self) -> BaseException | None:
-        return self.error
-
     def abandon(self, call: Call) -> None:
         with self.lock:
             self.withdraw(call)

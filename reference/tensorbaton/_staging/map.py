@@ -252,7 +252,7 @@ class StagingMap:
             self._require_clean_end(end)
 
     def _require_clean_end(self, end: Closed) -> None:
-        if end is self._state.given_error():
+        if self._state.look(lambda state: state.error is not None):
             raise end
         if keys := self._state.look(lambda state: list(state.incomplete)):
             raise Closed(

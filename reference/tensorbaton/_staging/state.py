@@ -204,7 +204,7 @@ class State:
             raise Closed(f"{self.layout.owner} is closed, and {wanted}")
         if read.key is not None and read.key not in self.incomplete and self._takes_all(read):
             for put in list(self.waiters.puts_of.get(read.key, ())):
-                if put.whole and not put.delivered and put.alarm.is_threads:
+                if put.whole and not put.delivered and put.alarm.in_thread:
                     self._collect(read, put)
                     self.waiters.wake(put)
                     if self._latest is not read:

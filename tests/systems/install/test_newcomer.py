@@ -65,6 +65,29 @@ def test_the_first_command_writes_a_report(shell, tmp_path):
     assert "storage.hand-over" in page
 
 
+def test_the_readmes_race_is_found_and_replayed(shell, tmp_path):
+    (tmp_path / "test_log.py").write_text(
+        re.findall(r"^```py\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)[0]
+    )
+    told = shell("pytest", status=1)
+    assert ">> stopped before" in shell(re.findall(r"Replay: +(.*)", told)[0], status=1)
+
+
+def test_a_slowdown_is_gated_and_published(shell, tmp_path):
+    code = tmp_path / "shop.py"
+    code.write_text("def total(prices):\n    return sum(prices)\n")
+    test = sample("docs/guides/gate.md").replace("sorted", "total").replace("== [1, 2, 3]", "== 6")
+    (tmp_path / "test_speed.py").write_text(f"from shop import total\n{test}")
+    commit_all(tmp_path)
+    code.write_text("def total(prices):\n    return sum(map(int, map(str, prices)))\n")
+    assert "total (shop.py:1)" in shell("tensorbaton gate HEAD", status=1)
+    shell(
+        "pytest --junitxml results/tests.xml --benchmark-json results/bench.json && tensorbaton record results"
+    )
+    shell("tensorbaton report tensorbaton-history")
+    assert "test_sorting" in (tmp_path / "tensorbaton-report" / "index.html").read_text()
+
+
 def test_a_race_is_found_and_mended_and_then_speed_is_gated(shell, tmp_path):
     buffer = tmp_path / "buffer.py"
     buffer.write_text(sample("docs/guides/checking.md"))

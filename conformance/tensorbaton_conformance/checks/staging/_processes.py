@@ -92,7 +92,7 @@ class Proxy:
     """Makes a map's calls in a forked process."""
 
     def __init__(self, trial: Trial, staging: StagingMap) -> None:
-        self._process = trial.process(_serve, staging)
+        self._process = trial.process(_serve, staging, method="fork")
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         return functools.partial(self._call, name)

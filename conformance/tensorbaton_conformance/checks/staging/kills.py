@@ -5,6 +5,7 @@ import itertools
 import mmap
 import os
 import signal
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...contracts.staging import StagingMap
-from .. import Link, Process, Trial, Violation, check, expect, expect_equal, new_session, shown
+from .. import Link, Process, Trial, Violation, check, expect, expect_equal, shown
 from ._processes import SMALL, Waiter, dismiss, entry, put_all, require_whole, shared_map, within_patience
 
 _T = TypeVar("_T")
@@ -101,22 +102,20 @@ def _ledger(*shape: int) -> NDArray[np.uint8]:
 
 
 def _die_at(trial: Trial, link: Link, staging: StagingMap, done: Any, place: int | None) -> int:
-    """Returns how many places there were, if it lives."""
-    places = itertools.count()
+    """Before that line of those that its calls run. Returns how many there were, if it lives."""
+    places, entries = itertools.count(), [(key, entry(key, SMALL)) for key in (2, 3)]
 
-    def hook(_: object) -> None:
+    def on_line(*_: object) -> Any:
         if next(places) == place:
             os.kill(os.getpid(), signal.SIGKILL)
+        return on_line
 
-    def calls() -> None:
-        for step, key in enumerate((2, 3)):
-            staging.put(key, entry(key, SMALL))
-            done[2 * step] = 1
-            done[2 * step + 1] = 1 + staging.get()[0]
-
-    with new_session(trial) as session:
-        if failure := session.run(calls, hook=hook).failure:
-            raise failure.error
+    sys.settrace(on_line)
+    for step, (key, values) in enumerate(entries):
+        staging.put(key, values)
+        done[2 * step] = 1
+        done[2 * step + 1] = 1 + staging.get()[0]
+    sys.settrace(None)
     return next(places)
 
 
@@ -142,7 +141,7 @@ def killed_call_loses_nothing_else(trial: Trial) -> None:
         return victim
 
     places = trial.rng.permutation(play(None).returned("the calls to return"))
-    for place in places if trial.full else places[:30]:
+    for place in places if trial.full else places[:40]:
         trial.advance()
         play(int(place)).kill()
 

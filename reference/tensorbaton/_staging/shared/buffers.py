@@ -45,7 +45,7 @@ class Lease:
     def array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         return np.ndarray(shape, dtype, np.asarray(self))
 
-    def has_been_released(self) -> None:
+    def mark_released(self) -> None:
         self._release = None
 
     def __del__(self) -> None:

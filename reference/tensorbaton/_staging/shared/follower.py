@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from ..._errors import Closed, PeerLost
 from .log import Log, remove
 from .pool import Buffer, CallId
-from .replica import Failure, Replica
+from .replica import GivenError, Replica
 
 _SHORT_LOG = 512 * 1024
 _RESERVE_BYTES = 64 * 1024
@@ -96,9 +96,11 @@ class Follower:
         holder, _, replica.pool.now, owed, name, arguments = record
         for other, *its_arguments in owed:
             getattr(replica, other)(holder, *its_arguments)
+        if name and holder not in replica.members:
+            return Closed(f"this process has left {replica.state.layout.owner}")
         try:
             return name and getattr(replica, name)(holder, *arguments)
-        except (ValueError, Closed, PeerLost, Failure) as refusal:
+        except (ValueError, Closed, PeerLost, GivenError) as refusal:
             return refusal.with_traceback(None)
 
     def _move_on(self) -> None:

@@ -9,8 +9,8 @@ import pickle
 import threading
 import time
 import traceback
-import weakref
 from collections.abc import Callable
+from types import TracebackType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,7 +23,7 @@ from ..layout import Array, Layout
 from ..state import State
 from .buffers import Lease, size_for
 from .membership import LOOK_SECONDS, Anchor, Membership
-from .replica import INLINE_BYTES, Failure, Replica, Waiting
+from .replica import INLINE_BYTES, GivenError, Replica, Waiting
 
 _T = TypeVar("_T")
 
@@ -32,26 +32,22 @@ _WATCH_SECONDS = 100e-6
 _BYTES_TO_A_THREAD = 2**20
 _MOST_THREADS = 4
 
-_holders: "weakref.WeakValueDictionary[str, Holder]" = weakref.WeakValueDictionary()
-
 
 class Holder:
-    """A process has one for each map, however often the map is sent to it."""
+    last_reader: int | None = None  # the map notes it for either kind of state
 
-    last_reader: int | None = None  # of no use here: a consumer may be in another process
-
-    def __init__(self, layout: Layout, anchor: Anchor, new: Replica | None = None) -> None:
-        self._layout = layout
-        self._membership = Membership(anchor, new)
-        self._errors: dict[bytes, BaseException] = {}
-        _holders[anchor.path] = self
+    def __init__(self, layout: Layout, membership: Membership) -> None:
+        self._layout, self._membership = layout, membership
+        self._given: dict[
+            bytes, tuple[BaseException, TracebackType | None]
+        ] = {}  # to `close`, in this process
 
     @classmethod
     def of_new(cls, state: State) -> "Holder":
-        return cls(state.layout, Anchor.new(), Replica(state))
+        return cls(state.layout, Membership(Anchor.new(), Replica(state)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _received, (self._layout, self._membership.anchor)
+        return Holder, (self._layout, self._membership)
 
     def attempt(self, call: Call) -> bool:
         call.number = next(self._membership.numbers)
@@ -62,6 +58,12 @@ class Holder:
             end = time.monotonic() + _WATCH_SECONDS
             while membership.replica().state.looks_blocked(call) and time.monotonic() < end:
                 os.sched_yield()
+        if isinstance(call, Put):
+            membership.make_room(INLINE_BYTES * len(call.sent))
+        elif not (state := membership.last_seen.state).closed and (
+            not call.takes or state.looks_blocked(call)
+        ):
+            membership.make_room(0)
         return self._try(call, None)
 
     def retry(self, call: Call, last_chance: bool) -> bool:
@@ -69,10 +71,10 @@ class Holder:
         if last_chance:
             membership.look_around()  # a loss comes before a timeout
         membership.alarms[call.number] = call.alarm
-        done = self._try(call, (call.alarm.is_threads, last_chance))
+        done = self._try(call, (call.alarm.in_thread, last_chance))
         if done or last_chance:
             membership.alarms.pop(call.number, None)
-        elif not call.alarm.is_threads:
+        elif not call.alarm.in_thread:
             self._start_listener()
         return done
 
@@ -101,17 +103,13 @@ class Holder:
             self._membership.look_around()
             return at(self._membership.replica().state)
 
-    def given_error(self) -> BaseException | None:
-        failure = self.look(lambda state: state.error)
-        return failure and self._error(failure)
-
     def clear(self) -> None:
         self._membership.send("clear")
 
     def close(self, error: BaseException | None) -> None:
         pickled = None
         if error is not None:
-            self._errors.setdefault(pickled := _pickled(error), error)
+            self._given.setdefault(pickled := _pickled(error), (error, error.__traceback__))
         self._membership.send("close", pickled)
 
     def blank(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -153,22 +151,24 @@ class Holder:
         except OSError as error:
             if error.errno != errno.ENOSPC:
                 raise
-        self._membership.send("trim", math.inf)
+        if self._membership.last_seen.pool.spare:
+            self._membership.send("trim", math.inf)
         sweep()
         return self._reserve_size(nbytes, nbytes)
 
     def _reserve_size(self, nbytes: int, size: int) -> Lease:
         membership = self._membership
+        membership.make_room(0)
         number = next(membership.numbers)
         try:
-            return self._lease(number, *membership.send("reserve", number, nbytes, size, adds=0))
+            return self._lease(number, *membership.send("reserve", number, nbytes, size))
         except BaseException:
             self._forget(number)
             raise
 
     def _lease(self, number: int, buffer: int, size: int, new: bool = False) -> Lease:
         membership = self._membership
-        release = functools.partial(membership.owe, membership.id, "release")
+        release = functools.partial(membership.send_soon, membership.id, "release")
         return Lease(membership.buffers.mapping(buffer, size, new), buffer, number, release)
 
     def _try(self, call: Call, waiting: Waiting) -> bool:
@@ -176,21 +176,12 @@ class Holder:
         with membership.lock:  # until a take is safe with its caller, since only the last can be undone
             try:
                 if isinstance(call, Put):
-                    adds = None if waiting else INLINE_BYTES * len(call.sent)
                     done_with = call.leases and [(lease.call, lease.buffer) for lease in call.leases]
                     result = membership.send(
-                        "put",
-                        call.number,
-                        call.key,
-                        call.sent,
-                        call.nbytes,
-                        call.whole,
-                        done_with,
-                        waiting,
-                        adds=adds,
+                        "put", call.number, call.key, call.sent, call.nbytes, call.whole, done_with, waiting
                     )
                     for lease in call.leases if result is True else ():
-                        lease.has_been_released()
+                        lease.mark_released()
                 else:
                     result = membership.send(
                         "read", call.number, call.key, call.positions, call.takes, waiting
@@ -205,7 +196,7 @@ class Holder:
             return bool(result)
         membership.alarms.pop(call.number, None)
         try:
-            if isinstance(result, Failure):
+            if isinstance(result, GivenError):
                 raise self._error(result)
             raise result from (result.__cause__ and self._error(result.__cause__))
         finally:
@@ -228,12 +219,13 @@ class Holder:
         membership = self._membership
         with membership.lock:
             membership.alarms.pop(number, None)
-            membership.tell("forget", number)
+            membership.notify("forget", number)
 
-    def _error(self, failure: BaseException) -> BaseException:
-        if (pickled := failure.args[0]) not in self._errors:
-            self._errors.setdefault(pickled, _unpickled(pickled))
-        return self._errors[pickled].with_traceback(None)
+    def _error(self, given: BaseException) -> BaseException:
+        if (pickled := given.args[0]) not in self._given:
+            return _unpickled(pickled)
+        error, trace = self._given[pickled]
+        return error.with_traceback(trace)
 
     def _start_listener(self) -> None:
         membership = self._membership
@@ -266,12 +258,6 @@ def _listen(membership: Membership) -> None:
             rang = bell.wait(LOOK_SECONDS)
 
 
-def _received(layout: Layout, anchor: Anchor) -> Holder:
-    holder = _holders.get(anchor.path) or Holder(layout, anchor)
-    holder._membership.look_around()
-    return holder
-
-
 def _pickled(error: BaseException) -> bytes:
     text = "".join(traceback.format_exception(error)).rstrip()
     try:
@@ -281,10 +267,11 @@ def _pickled(error: BaseException) -> bytes:
 
 
 def _unpickled(pickled: bytes) -> BaseException:
-    """An error that does not survive pickling is replaced by one that quotes it."""
+    """An error that does not survive pickling, or that would end this process quietly, is quoted by another."""
     text, original = pickle.loads(pickled)
     error: BaseException = RuntimeError(f"the staging map was closed with {text.splitlines()[-1]}")
     with contextlib.suppress(Exception):
-        error = pickle.loads(original)
+        if isinstance(copy := pickle.loads(original), Exception | KeyboardInterrupt):
+            error = copy
     error.add_note(f"In the process that closed the map:\n{text}")
     return error

@@ -39,8 +39,14 @@ class Log:
         self._descriptor = os.open(f"{folder}/{name}.log", os.O_RDWR | os.O_APPEND)
 
     def __del__(self) -> None:
-        if self._descriptor >= 0:
-            self._close(self._descriptor)
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            self._close(descriptor)
+
+    @property
+    def is_open(self) -> bool:
+        """The collector may finalize it before the generator or object that still has a call to make."""
+        return self._descriptor >= 0
 
     @classmethod
     def first(cls, folder: str, snapshot: bytes) -> "Log":
@@ -105,7 +111,11 @@ class Log:
     def seal(self) -> str:
         """Propose a successor. Reading on shows whether another came first."""
         name = _new_file(self.folder, _generation(self.name) + 1)
-        self.append(_SEAL + name.encode())
+        try:
+            self.append(_SEAL + name.encode())
+        except OSError:
+            remove(f"{self.folder}/{name}.log")
+            raise
         return name
 
     def give_up_room(self) -> None:

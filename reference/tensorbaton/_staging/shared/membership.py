@@ -22,7 +22,12 @@ from .replica import BELLS, Replica
 LOOK_SECONDS = 0.1  # how often the others' processes are looked at
 _SPARE_SECONDS = 1.0  # a buffer that nobody has wanted for this long is given back
 
-_memberships: "weakref.WeakSet[Membership]" = weakref.WeakSet()
+_ANSWER_SECONDS = 0.5  # a call that has been woken keeps its place for this long
+_FOLLOWERS_KEPT = 4
+
+_memberships: "weakref.WeakValueDictionary[str, Membership]" = weakref.WeakValueDictionary()
+# Of maps that a worker has dropped. If its next task brings one again, it need not replay the whole log.
+_kept: dict[str, Follower] = {}
 _is_exiting = False
 
 
@@ -43,6 +48,7 @@ class Anchor(SharedStorage):
 
 class Membership:
     id = 0  # until it has joined
+    _was_dropped = False
     last_seen: Replica  # for hints alone, since it may be behind or half changed
 
     def __init__(self, anchor: Anchor, new: Replica | None) -> None:
@@ -50,11 +56,30 @@ class Membership:
         self._bells: dict[int, Bell] = {}
         self.buffers = Buffers(self._folder)
         # None while it is in use, so that a call which is interrupted, or which interrupts, loads its own.
-        self._follower = new and Follower(self._folder, new)
+        self._follower = Follower(self._folder, new) if new else _kept.pop(self._folder, None)
         self.start_afresh()
-        _memberships.add(self)
+        _memberships[anchor.path] = self
         multiprocessing.util.register_after_fork(self, _join_unless_in_a_pool)
         self.look_around()
+
+    @classmethod
+    def of(cls, anchor: Anchor) -> "Membership":
+        """A process has one for each map, however often the map is sent to it."""
+        membership = _memberships.get(anchor.path) or cls(anchor, None)
+        membership.look_around()
+        return membership
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).of, (self.anchor,)
+
+    def _usable_follower(self) -> Follower:
+        follower = self._follower
+        return follower if follower and follower.log.is_open else Follower(self._folder)
+
+    def make_room(self, nbytes: int) -> None:
+        """Before a record that takes nothing out. A full filesystem is met here, with nothing written."""
+        with self.lock:
+            self._usable_follower().make_room(nbytes)
 
     def start_afresh(self) -> None:
         self.id = 0
@@ -72,7 +97,7 @@ class Membership:
     def replica(self) -> Replica:
         """Up to date. Hold the lock while reading it."""
         with self.lock:
-            follower, self._follower = self._follower or Follower(self._folder), None
+            follower, self._follower = self._usable_follower(), None
             follower.catch_up()
             self._act_on_others(follower)
             self._follower, self.last_seen = follower, follower.replica
@@ -88,9 +113,11 @@ class Membership:
             ]
             self._owed.update({("lose", name): None for name in ended})
             if self.id not in replica.members:  # after those, since a newcomer is not told of earlier losses
-                self._owed["join", own_tag(), _is_exiting] = None
+                self._owed["join", own_tag(), _is_exiting or self._was_dropped] = None
             if any(buffer.spare_since < now - _SPARE_SECONDS for buffer in list(replica.pool.spare.values())):
                 self._owed["trim", now - _SPARE_SECONDS] = None
+            if replica.slow_to_answer(now - _ANSWER_SECONDS):
+                self._owed["pass_over", now - _ANSWER_SECONDS] = None
             if self._owed:
                 self.send()
             self._next_look = now + LOOK_SECONDS
@@ -101,15 +128,13 @@ class Membership:
     def _has_ended(self, name: int, tag: str) -> bool:
         return name != self.id and has_ended(tag)
 
-    def send(self, name: str = "", *arguments: Any, adds: int | None = None) -> Any:
-        """A command's result or refusal. `adds`: the bytes by which it makes the map grow."""
+    def send(self, name: str = "", *arguments: Any) -> Any:
+        """A command's result or refusal."""
         with self.lock:
             now = time.monotonic()
             if name and now > self._next_look:
                 self.look_around()
-            follower = self._follower or Follower(self._folder)
-            if adds is not None:
-                follower.make_room(adds)
+            follower = self._usable_follower()
             owed, self._follower = tuple(self._owed), None
             result = follower.submit((self.id, next(self.numbers), now, owed, name, arguments))
             for command in owed:
@@ -123,7 +148,7 @@ class Membership:
             self._follower, self.last_seen = follower, follower.replica
             return result
 
-    def owe(self, holder: int, *command: Any) -> None:
+    def send_soon(self, holder: int, *command: Any) -> None:
         """Send a command now if that can be done at once, and otherwise with the next. For finalizers too."""
         if holder != self.id:
             return  # it is the business of the process that this one was forked from
@@ -175,7 +200,7 @@ class Membership:
                 self.alarms.pop(number, None)
         woken.clear()
 
-    def tell(self, *command: Any) -> None:
+    def notify(self, *command: Any) -> None:
         """For a command that has no result, and that goes with the next if it cannot be sent now."""
         with self.lock, contextlib.suppress(OSError, Closed):
             if self.id:
@@ -184,7 +209,16 @@ class Membership:
 
     def __del__(self) -> None:
         if _is_exiting is False:  # late in an exit, the module's names may be gone
-            self.tell("leave")
+            self.notify("leave")
+            self.id, self._next_look, self._was_dropped = (
+                0,
+                0.0,
+                True,
+            )  # another finalizer may yet make a call
+            if self._follower and self._follower.log.is_open and multiprocessing.parent_process():
+                _kept[self._folder], self._follower = self._follower, None
+                for oldest in list(_kept)[:-_FOLLOWERS_KEPT]:
+                    _kept.pop(oldest, None)
 
 
 def _join_unless_in_a_pool(membership: Membership) -> None:
@@ -195,22 +229,22 @@ def _join_unless_in_a_pool(membership: Membership) -> None:
 
 
 def _before_fork() -> None:
-    for membership in list(_memberships):
-        membership.tell("fork")
+    for membership in list(_memberships.values()):
+        membership.notify("fork")
 
 
 def _enter_child() -> None:
     global _is_exiting
     _is_exiting = False
-    for membership in list(_memberships):
+    for membership in list(_memberships.values()):
         membership.start_afresh()
 
 
 def _excuse_all() -> None:
     global _is_exiting
     _is_exiting = True
-    for membership in list(_memberships):
-        membership.tell("excuse")
+    for membership in list(_memberships.values()):
+        membership.notify("excuse")
 
 
 os.register_at_fork(before=_before_fork, after_in_child=_enter_child)

@@ -4,6 +4,7 @@ All copies must stay equal, so nothing here looks at a clock, a file or the proc
 """
 
 import itertools
+import math
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -37,7 +38,7 @@ class Part:
         return self  # the process that peeks copies later, while it has the buffer in use
 
 
-class Failure(Exception):
+class GivenError(Exception):
     """Stands for the error that was given to `close`. Its argument is that error, pickled."""
 
 
@@ -51,13 +52,15 @@ class Member:
 
 
 class _Alarm:
-    __slots__ = ("_call", "_woken", "is_threads")
+    __slots__ = ("_call", "_pool", "_woken", "in_thread", "rung_at")
 
-    def __init__(self, woken: list[CallId], call: CallId, is_threads: bool) -> None:
-        self._woken, self._call, self.is_threads = woken, call, is_threads
+    def __init__(self, woken: list[CallId], pool: Pool, call: CallId, in_thread: bool) -> None:
+        self._woken, self._pool, self._call, self.in_thread = woken, pool, call, in_thread
+        self.rung_at = math.inf
 
     def ring(self) -> bool:
         self._woken.append(self._call)
+        self.rung_at = min(self.rung_at, self._pool.now)
         return True
 
 
@@ -170,7 +173,7 @@ class Replica:
             self._stage(parts, False)
 
     def close(self, holder: int, error: bytes | None) -> None:
-        self.state.close(None if error is None else Failure(error))
+        self.state.close(None if error is None else GivenError(error))
         self._size_pool()
 
     def reserve(self, holder: int, number: int, nbytes: int, size: int) -> tuple[int, int, bool]:
@@ -188,10 +191,24 @@ class Replica:
     def trim(self, holder: int, before: float) -> None:
         self.pool.trim(before)
 
+    def pass_over(self, holder: int, before: float) -> None:
+        """Calls that were woken before then and have not answered lose their place: they may be stopped."""
+        for name in self.slow_to_answer(before):
+            self._withdraw(name)
+
+    def slow_to_answer(self, before: float) -> list[CallId]:
+        """Not a command."""
+        calls: list[tuple[CallId, Any]] = list(self.waiting.items())
+        return [
+            name
+            for name, call in calls
+            if call.alarm.rung_at < before and not getattr(call, "delivered", False)
+        ]
+
     def _retry(self, holder: int, number: int, call: Call, waiting: tuple[bool, bool]) -> bool:
-        name, (is_threads, last_chance), unheard = (holder, number), waiting, self.members[holder].unheard
-        if self.waiting.pop(name, None) is None:
-            call.alarm = _Alarm(self.woken, name, is_threads)
+        name, (in_thread, last_chance), unheard = (holder, number), waiting, self.members[holder].unheard
+        self.waiting.pop(name, None)
+        call.alarm = _Alarm(self.woken, self.pool, name, in_thread)
         if self.state.retry(call, last_chance or bool(unheard)):
             return True
         if unheard:
