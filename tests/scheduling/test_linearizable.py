@@ -1,4 +1,5 @@
 import collections
+import dataclasses
 import itertools
 import queue
 import re
@@ -107,6 +108,30 @@ def test_a_model_of_another_class_is_caught_disagreeing():
     calls = {"put": [(1,), (2,)], "get_nowait": [()]}
     with pytest.raises(NotLinearizable):
         linearizable(queue.LifoQueue, calls, model=queue.Queue)
+
+
+@pytest.mark.parametrize("eq", [True, False])
+def test_results_with_slots_are_caught_differing(eq):
+    box = dataclasses.make_dataclass("Box", ["value"], slots=True, eq=eq)
+
+    class Source:
+        def __init__(self, value):
+            self.read = lambda: box(value)
+
+    with pytest.raises(NotLinearizable):
+        linearizable(lambda: Source(1), {"read": [()]}, model=lambda: Source(2))
+
+
+def test_an_async_method_behind_a_plain_one_is_refused():
+    class Wrapped:
+        async def _get(self):
+            pass
+
+        def get(self):
+            return self._get()
+
+    with pytest.raises(TypeError, match="get is async"):
+        linearizable(Wrapped, {"get": [()]})
 
 
 def test_results_that_never_repeat_are_caught_and_no_race():

@@ -5,9 +5,10 @@ import random
 
 import pytest
 
-from tensorbaton_conformance.histories import PENDING, Operation, Raised, Recorder, render, with_waiters_last
-from tensorbaton_conformance.histories.search import Verdict, linearizable
+from tensorbaton_conformance.histories import PENDING, Operation, Raised, Recorder, render
+from tensorbaton_conformance.histories.search import final_state, with_waiters_last
 from tensorbaton_conformance.models.staging import Call, StagingModel
+from tensorbaton_conformance.results import NotRun
 
 MODEL = StagingModel(capacity=2)
 
@@ -30,33 +31,35 @@ def made(call, start, end=None, result=PENDING):
 
 
 def is_illegal(history, model=MODEL):
-    return linearizable(history, model) is Verdict.ILLEGAL
+    return final_state(history, model) is None
 
 
 FULL = (put("a", 1, 1, 2), put("a", 2, 3, 4))
 
 
 @pytest.mark.parametrize(
-    ("history", "verdict"),
+    ("history", "legal"),
     [
-        ((get("b", 1, 1, 3), put("a", 1, 2, 4)), Verdict.LEGAL),
-        ((get("b", 1, 1, 2), put("a", 1, 3, 4)), Verdict.ILLEGAL),
-        ((put("a", 1, 1, None), get("b", 1, 2, 3)), Verdict.LEGAL),
-        ((put("a", 1, 1, None), size("b", 0, 2, 3)), Verdict.LEGAL),
-        ((put("a", 1, 1, None), size("b", 1, 2, 3), size("b", 0, 4, 5)), Verdict.ILLEGAL),
-        ((*FULL, put("a", 3, 5, 6), get("b", 3, 7, 8, (3,))), Verdict.ILLEGAL),
-        ((*FULL, put("a", 3, 5, 7), get("b", 3, 6, 8, (3,))), Verdict.LEGAL),
+        ((get("b", 1, 1, 3), put("a", 1, 2, 4)), True),
+        ((get("b", 1, 1, 2), put("a", 1, 3, 4)), False),
+        ((put("a", 1, 1, None), get("b", 1, 2, 3)), True),
+        ((put("a", 1, 1, None), size("b", 0, 2, 3)), True),
+        ((put("a", 1, 1, None), size("b", 1, 2, 3), size("b", 0, 4, 5)), False),
+        ((*FULL, put("a", 3, 5, 6), get("b", 3, 7, 8, (3,))), False),
+        ((*FULL, put("a", 3, 5, 7), get("b", 3, 6, 8, (3,))), True),
     ],
 )
-def test_verdicts(history, verdict):
-    assert linearizable(history, MODEL) is verdict
+def test_verdicts(history, legal):
+    assert is_illegal(history) != legal
 
 
 def test_running_out_of_budget_is_neither_verdict():
-    for count, verdict in ((6, Verdict.LEGAL), (5, Verdict.ILLEGAL)):
+    for count, legal in ((6, True), (5, False)):
         history = (*(put(f"t{key}", key, key, 10 + key) for key in range(6)), size("z", count, 30, 31))
-        assert linearizable(history, StagingModel(), budget=5) is Verdict.UNKNOWN
-        assert linearizable(history, StagingModel()) is verdict
+        with pytest.raises(NotRun) as caught:
+            final_state(history, StagingModel(), budget=5)
+        assert caught.value.outcome.undecided
+        assert is_illegal(history, StagingModel()) != legal
 
 
 def random_history(rng):

@@ -1,6 +1,7 @@
 """Whether a class is linearizable: short programs run under the scheduler, judged by the class run serially."""
 
 import copy
+import inspect
 import itertools
 import random
 import threading
@@ -10,11 +11,12 @@ from functools import partial
 from typing import Any
 
 from .. import scheduling
+from ..results import NotRun
 from ..scheduling import Conditions, Failure, Result, Run, Schedule, Session, Stuck
 from .programs import Call, Calls, Program
 from .record import History, Operation, Raised, Recorder
 from .render import render
-from .search import STILL_WAITING, Verdict, linearizable, with_waiters_last
+from .search import STILL_WAITING, final_state, with_waiters_last
 from .values import freeze
 
 _SCHEDULES = 3000
@@ -36,9 +38,13 @@ class Finding:
 def _perform(instance: object, name: str, arguments: tuple[Any, ...]) -> Any:
     try:
         member = getattr(instance, name)
-        return freeze(member(*arguments) if callable(member) else member)
+        result = member(*arguments) if callable(member) else member
+        if not inspect.iscoroutine(result):
+            return freeze(result)  # which runs the body of a generator
     except Exception as error:
         return Raised(type(error).__name__, str(error))
+    result.close()
+    raise TypeError(f"{name} is async, and linearizable calls methods from threads")
 
 
 def _fresh(calls: Calls, wanted: Iterable[Call]) -> dict[Call, tuple[Any, ...]]:
@@ -133,7 +139,7 @@ class _Trial:
             self._serial.result(
                 tuple(each.args[0] for each in sorted(judged, key=lambda each: each.end or 0))
             )
-        if linearizable(with_waiters_last(history), self._serial) is not Verdict.ILLEGAL:
+        if not self._is_illegal(history):
             run.failure = None
             return
         self._insist_on_determinism(history)
@@ -149,6 +155,12 @@ class _Trial:
             text += f"\n\n{run.failure.error}"
         traceback = run.failure.traceback if run.failure else None
         run.failure = Failure(NotLinearizable(text), 0, traceback, (NotLinearizable, bool(waiting)))
+
+    def _is_illegal(self, history: History) -> bool:
+        try:
+            return final_state(with_waiters_last(history), self._serial) is None
+        except NotRun:  # a search that was cut short accuses nobody
+            return False
 
     def _insist_on_determinism(self, history: History) -> None:
         sequence = tuple(operation.args[0] for operation in history)

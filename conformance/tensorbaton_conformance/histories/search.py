@@ -3,7 +3,6 @@
 The search is Wing and Gong's, with Lowe's memo of the (operations placed, model state) pairs seen.
 """
 
-import enum
 import math
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Protocol, TypeVar
@@ -13,7 +12,6 @@ from .record import History, Operation
 
 _State = TypeVar("_State", bound=Hashable)
 
-BUDGET = 200_000
 STILL_WAITING = "(still waiting)"
 
 
@@ -27,24 +25,11 @@ class Model(Protocol[_State]):
         """
 
 
-class Verdict(enum.Enum):
-    LEGAL = "legal"
-    ILLEGAL = "illegal"
-    UNKNOWN = "unknown"  # the budget ran out: neither a pass nor an accusation
-
-
-def linearizable(history: History, model: Model[_State], budget: int = BUDGET) -> Verdict:
-    try:
-        return Verdict.ILLEGAL if final_state(history, model, budget) is None else Verdict.LEGAL
-    except NotRun:
-        return Verdict.UNKNOWN
-
-
-def final_state(history: History, model: Model[_State], budget: int = BUDGET) -> _State | None:
+def final_state(history: History, model: Model[_State], budget: int = 200_000) -> _State | None:
     """The model's state after some order that explains the history; None if there is no such order.
 
     An operation that has not returned may have taken effect or not. `budget` counts steps of the model, so a
-    verdict does not depend on the machine's speed.
+    verdict does not depend on the machine's speed. If it runs out, `NotRun` is raised.
     """
     returned = sum(1 << index for index, operation in enumerate(history) if operation.end is not None)
     start = (0, model.initial())

@@ -1,7 +1,6 @@
 """Results as they were when a call returned, in a form that compares equal between two instances of a class."""
 
 import copy
-import inspect
 import itertools
 import math
 import reprlib
@@ -26,9 +25,6 @@ class Value:
 
 
 def freeze(result: Any) -> Value | None:
-    if inspect.iscoroutine(result):
-        result.close()
-        raise TypeError("linearizable calls methods from threads, so it cannot judge an async method")
     if isinstance(result, Iterator):
         result = list(itertools.islice(result, _MOST_ITEMS))
     return None if result is None else Value(_content(result, _DEEPEST), reprlib.repr(result))
@@ -36,6 +32,12 @@ def freeze(result: Any) -> Value | None:
 
 def _compares_by_identity(value: object) -> bool:
     return not any("__eq__" in vars(base) for base in type(value).__mro__[:-1])
+
+
+def _public_attributes(value: object) -> dict[str, Any]:
+    state: Any = object.__getstate__(value)  # its `__dict__`, or a pair of that and its slots
+    parts = state if isinstance(state, tuple) else [state]
+    return {name: item for part in parts if part for name, item in part.items() if name[0] != "_"}
 
 
 def _content(value: Any, depth: int) -> Any:
@@ -55,8 +57,7 @@ def _content(value: Any, depth: int) -> Any:
     if isinstance(value, Set):
         return sorted((_content(item, depth - 1) for item in value), key=repr)
     if _compares_by_identity(value) or hasattr(value, "__dataclass_fields__"):
-        public = {name: item for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_"}
-        return type(value).__name__, _content(public, depth - 1)
+        return type(value).__name__, _content(_public_attributes(value), depth - 1)
     try:
         return copy.copy(value)
     except TypeError:
