@@ -5,8 +5,6 @@ import pdb
 import tempfile
 from pathlib import Path
 
-import psutil
-
 from .description import describe
 from .gpu import start_device
 from .options import Options
@@ -14,7 +12,7 @@ from .results import BrokenRun, ExitStatus, Outcome
 from .suite import selected_checks
 from .trial import Trial
 from .trial.expecting import broken_by
-from .workers.reaper import remove_scratch
+from .workers.reaper import descendants, end_processes, remove_scratch
 
 
 def debug(options: Options) -> ExitStatus:
@@ -41,8 +39,7 @@ def debug(options: Options) -> ExitStatus:
             pdb.post_mortem(error.__traceback__)
         return ExitStatus.FAILED if outcome.status.is_failure else ExitStatus.UNDECIDED
     finally:
-        for child in psutil.Process(pid).children(recursive=True):
-            child.kill()
+        end_processes(lambda: descendants(pid))
         remove_scratch(folder)
     print(f"{check.id} passed")
     return ExitStatus.OK

@@ -97,7 +97,8 @@ def check(
 
 def load_checks(contracts: Iterable[str] = ()) -> list[Check]:
     """The checks of these `contracts`, by default of all. Each contract's basic ones come first."""
-    wanted = [name for name in CONTRACTS if name in (set(contracts) or CONTRACTS)]
+    named = set(contracts)
+    wanted = [name for name in CONTRACTS if name in named or not named]
     for name in wanted:
         package = importlib.import_module(f"{_PACKAGE}.{name}")
         for module in pkgutil.iter_modules(package.__path__):

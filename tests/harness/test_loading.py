@@ -7,6 +7,7 @@ import pytest
 
 from commands import write_scopes
 from tensorbaton_conformance.description import describe
+from tensorbaton_conformance.registry import load_checks
 from tensorbaton_conformance.results import BrokenRun
 
 QUEUE = """
@@ -84,3 +85,7 @@ def test_the_mxnet_adapter_leaves_numpy_as_importing_mxnet_would(tmp_path):
     script = "import tensorbaton_conformance.adapters.mxnet, numpy\n"
     script += "assert 'random' in vars(numpy) and 'mirr' not in vars(numpy)"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=120)
+
+
+def test_contracts_may_be_named_by_an_iterator():
+    assert {check.contract for check in load_checks(iter(["scopes"]))} == {"scopes"}

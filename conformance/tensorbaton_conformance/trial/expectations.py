@@ -33,7 +33,7 @@ def expect_equal(seen: Any, expected: Any, what: str) -> None:
 def expect_close(seen: Any, expected: Any, what: str, tolerance: float = 1e-5) -> None:
     """Raise a `Violation` about `what`, unless `seen` is within `tolerance` times the largest value of `expected`."""
     expected = np.asarray(expected)
-    allowed = tolerance * float(np.abs(expected).max(initial=0))
+    allowed = tolerance * float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
     if difference := _array_difference(seen, expected, allowed):
         raise Violation(f"{what}, to within {allowed:.3g}: {shown(expected)}", difference)
 
@@ -79,7 +79,7 @@ def _array_difference(seen: Any, expected: np.ndarray[Any, Any], allowed: float 
     if seen.shape != expected.shape:
         return f"shape {seen.shape}, not {expected.shape}: {shown(seen)}"
     # Written so that a NaN counts as wrong.
-    wrong = ~np.asarray(seen == expected if allowed is None else np.abs(seen - expected) <= allowed)
+    wrong = ~np.asarray(seen == expected if allowed is None else np.isclose(seen, expected, 0, allowed))
     if not wrong.any():
         return None
     if wrong.size == 1:
