@@ -14,10 +14,8 @@ from .threads import Managed
 from .tracing import frames_from
 from .watching import TOOLS, Watched, package_of
 
-Holders: TypeAlias = dict[
-    int, tuple[object, Managed, Place]
-]  # by the lock's id: the lock, who took it and where
-
+# By the lock's id: the lock, who took it and where.
+Holders: TypeAlias = dict[int, tuple[object, Managed, Place]]
 AFTER_THE_TEST = "the threads that the test left running"
 OTHERS = "the other threads"
 

@@ -45,17 +45,8 @@ _LOOK_INTERVAL = 0.0003  # seconds
 _STRUCTURES = (ctypes.c_int.__mro__[-2],)  # the base of all of ctypes' data
 _MEMORY = (mmap.mmap, memoryview, *_STRUCTURES)
 _PRIVATE = {"builtins", "numpy", "tensorbaton_conformance", "_thread", "threading", "time", "posixpath"}
-_PRIVATE |= {
-    "collections",
-    "contextlib",
-    "functools",
-    "itertools",
-    "json",
-    "math",
-    "_operator",
-    "re",
-    "typing",
-}
+_PRIVATE |= {"collections", "contextlib", "functools", "itertools", "json", "math"}
+_PRIVATE |= {"_operator", "re", "typing"}
 
 
 class Sample(NamedTuple):
@@ -214,7 +205,7 @@ class Remote:
                     place = me.place = self._places[key]
                     visit = me.visits.get(place.inner(action := action or place.action).key, 0) + 1
                     sleeps *= visit > 1
-                    Remote.news += visit <= (_TURNS_OF_A_LOOP if place.writes else 2)
+                    Remote.news += visit <= 2
                     scheduler.point(me, action, _SUBJECT, gives_way=not visit % _TURNS_OF_A_LOOP)
                     if (passed := passed + 1) == kill_after:
                         os.kill(self._pid, signal.SIGKILL)

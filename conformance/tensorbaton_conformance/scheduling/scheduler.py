@@ -1,17 +1,16 @@
-"""Lets one thread run at a time, and decides at each point which.
+"""Decides at each point which thread runs.
 
-The real primitives keep their state. A thread that would block leaves a test of whether it could go on, and
-sleeps at a gate of its own until it is given the turn. Only the thread that has the turn changes anything here.
+The real primitives keep their state. A thread that would block leaves a test of whether it could go on, and gives up
+the turn. Only the thread that has the turn changes anything here.
 """
 
-import _thread
 import math
 from collections.abc import Callable, Hashable
 from types import FrameType
 from typing import TypeAlias
 
 from . import tearing
-from .clock import TIE, Clock
+from .clock import TIE
 from .diagnosis import Holders, failure_from, stuck
 from .listening import Listener
 from .outside import Outside
@@ -21,7 +20,8 @@ from .runs import Deadlock, Ending, Livelock, Run, Stalled, Stuck, Turn
 from .schedule import Conditions, Switch
 from .sharing import Sharing
 from .strategies import Grain, Strategy
-from .threads import Abort, Managed, Wait, get_ident, managed, real_acquire, real_join, real_release
+from .threads import Abort, Managed, Wait, get_ident, managed, real_acquire, real_release
+from .turns import Turns
 from .unsteered import poll
 from .watching import Watched
 
@@ -29,45 +29,31 @@ Hook: TypeAlias = Callable[[Place], None]
 
 _TURNS_OF_A_LOOP = 256  # in the plain order, before the next thread gets a chance
 _MOST_ABORTS = 50  # a thread that swallows more is left asleep for good
-_SIGNAL_LATENCY = 0.05  # seconds
 _STEPS_TO_UNWIND = 256  # before it is aborted again
 _PLAIN = Strategy()
 _BETWEEN, _LOOP = Kind.BETWEEN, Kind.LOOP  # looking up a member of an enum is slow
 _PRIMITIVES = int(Grain.PRIMITIVES)
 
 
-class Scheduler:
+class Scheduler(Turns):
     def __init__(self, watched: Watched, outside: Outside, early_timeouts: float) -> None:
         """Timeouts of up to `early_timeouts` microseconds may run out at any moment."""
+        super().__init__()
         self.watched, self.outside, self.early_timeouts = watched, outside, early_timeouts
-        self.clock = Clock()
         self.sharing = Sharing(watched)
-        self.start_tracing: Callable[[], None] = lambda: None
-        self.stop_tracing: Callable[[], None] = lambda: None
-        self.threads: list[Managed] = []  # those that live, by number; the test's own is first
         self.dormant: list[Managed] = []  # left waiting by earlier schedules; they join in once woken
         self.frozen: list[Managed] = []  # daemons of the schedule before, which this one may start anew
         self.holders: Holders = {}
-        self.running: Managed | None = None
-        self.handover = _thread.allocate_lock()  # guards `away`, the one thing that the watchdog also changes
         self.locks_are_probed = False  # if so, a switch before a release can make a difference
         self.hook: Hook | None = None
-        self.run = Run(Conditions())
-        self.steps = 0
         self.origins: set[Hashable] = set()  # of the threads that this run has started
         self.serial = 0  # numbers the objects whose order in a set must repeat
-        self.tracing = False
-        self.paused = False  # threads switch only when they wait or give way
         self.skipped = 0.0  # microseconds, by timeouts that ran out early
         self._strategy = _PLAIN
         self._unshared: set[Place] = set()  # where nothing needs deciding in this run
         self._grain = 0
-        self._recording = False
-        self._turn = Turn(0)
         self._progress = Progress(self.run.conditions, watched)
         self._listener = Listener(self.run, outside, self.clock)
-        self._ended: Managed | None = None  # its thread may not be quite gone
-        self._interrupted = False
         self._readings = 0
 
     def begin(self, main: Managed, strategy: Strategy, conditions: Conditions, hook: Hook | None) -> Run:
@@ -107,13 +93,6 @@ class Scheduler:
         self.paused = paused
         self._progress.advance(self.steps)
         self._trace_to_match(me)
-
-    def _trace_to_match(self, me: Managed) -> None:
-        me.paused = self.paused
-        if self.paused:
-            self.stop_tracing()
-        elif self.tracing:
-            self.start_tracing()
 
     def stop_recording(self) -> None:
         """What follows only clears up."""
@@ -255,7 +234,7 @@ class Scheduler:
         main = self.threads[0]
         leap = self._progress.check(self.steps, self.threads)
         earliest = self._earliest()
-        if leap and earliest > self.clock.now:
+        if earliest > self.clock.now:
             self.run.hurried |= self._recording and self._progress.hurries
             self._move_clock(min(self.clock.now + leap, earliest))
         if self._progress.hurries:
@@ -408,72 +387,7 @@ class Scheduler:
             real_acquire(me.gate)
         raise Abort
 
-    # Passing the turn
-
-    def _switch(self, me: Managed, chosen: Managed, ending: Ending) -> None:
-        self._record_turn(chosen, ending)
-        if chosen is not me:
-            self._park(me, chosen)
-        self._raise_pending(me)
-
-    def _give(self, chosen: Managed, ending: Ending) -> None:
-        self._record_turn(chosen, ending)
-        self.running = chosen
-        real_release(chosen.gate)
-
-    def _record_turn(self, chosen: Managed, ending: Ending) -> None:
-        if self._recording:
-            self._turn.ending = ending
-            wait = chosen.wait
-            self._turn = Turn(chosen.number, wait is not None and not wait.ready())
-            self.run.turns.append(self._turn)
-
-    def _raise_pending(self, me: Managed) -> None:
-        if me.error is not None:
-            error, me.error, me.aborted_at = me.error, None, self.steps
-            raise error
-
-    def resume(self, me: Managed) -> None:
-        """A new thread waits here for its first turn."""
-        self._park(me)
-        if me.scheduler is self:
-            self._trace_to_match(me)
-        self._raise_pending(me)
-
-    def _park(self, me: Managed, successor: Managed | None = None) -> None:
-        """Wake `successor`, and sleep until given the turn or until the search is over."""
-        while True:
-            try:
-                if successor is not None:  # inside the `try`, so that no signal unwinds us without the turn
-                    self.running, gate, successor = successor, successor.gate, None
-                    real_release(gate)
-                # A signal that comes just before a sleep does not end it, and only the main thread can handle it.
-                while not real_acquire(me.gate, True, -1 if me.origin is not None else _SIGNAL_LATENCY):
-                    pass
-                break
-            except BaseException as error:  # from a signal handler; it is raised once the turn is back
-                if self._interrupted:
-                    raise
-                me.error, me.wait, self._interrupted = error, None, True
-                if self.running is me:
-                    real_acquire(me.gate, True, 0.1)
-                    break
-        if me.polls:
-            self.stop_tracing()
-            poll(me, self.clock)
-            if me.scheduler is not None:
-                me.scheduler.start_tracing()
-        if me.scheduler is not None:
-            me.scheduler.take_turn(me)
-
-    def take_turn(self, me: Managed) -> None:
-        if me.number == 0:
-            self._interrupted = False
-        if me.paused != self.paused:
-            self._trace_to_match(me)
-        if (ended := self._ended) is not None:
-            self._ended = None
-            real_join(ended.thread, 1.0)  # so that `is_alive` agrees with us
+    # Threads that end, or are lost from sight
 
     def leave(self, me: Managed, ends: bool = True) -> None:
         """The thread's last act under the scheduler."""
@@ -498,24 +412,3 @@ class Scheduler:
             self.outside.name(what)
             self.run.waited += lost
             self._give(self._next(thread, NOWHERE.inner("away"), 1), Ending.AWAY)
-
-    def take_those_away(self) -> list[Managed]:
-        """They are steered no longer."""
-        real_acquire(self.handover)
-        away = [thread for thread in self.threads if thread.away]
-        for thread in away:
-            self.threads.remove(thread)
-            thread.scheduler = None
-            del managed[thread.ident]
-        real_release(self.handover)
-        return away
-
-    def _come_back(self, me: Managed) -> bool:
-        """Whether the thread is still steered."""
-        real_acquire(self.handover)
-        was_away, me.away = me.away, False
-        real_release(self.handover)
-        if was_away and me.scheduler is self:
-            self._park(me)
-            self._raise_pending(me)
-        return me.scheduler is self

@@ -97,7 +97,8 @@ class _Random(Strategy):
             )
         return moments
 
-    def _another(self, me: Managed, ready: list[Managed]) -> Managed:
+    def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
+        """Any other thread, unless the strategy has a rule of its own."""
         return self._rng.choice([thread for thread in ready if thread is not me or me.wait] or ready)
 
 
@@ -112,9 +113,6 @@ class Walk(_Random):
     def considers(self, me: Managed, place: Place, visit: int) -> bool:
         wanted = self.everywhere or self._note(me, place, visit)
         return wanted and self._rng.random() * (1 + visit // 4) < self._chance
-
-    def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
-        return self._another(me, ready)
 
 
 class Uneven(_Random):
@@ -136,7 +134,9 @@ class Uneven(_Random):
 
     def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
         slow = [thread for thread in ready if self._is_slow(thread) and thread is not me]
-        return slow[0] if slow and self._rng.random() < 0.8 else self._another(me, ready)
+        if slow and self._rng.random() < 0.8:
+            return slow[0]
+        return super().choose(me, place, visit, ready, plain)
 
 
 class Bounded(_Random):
@@ -150,9 +150,6 @@ class Bounded(_Random):
         self._note(me, place, visit)
         return (place, me.number, visit) in self._switches
 
-    def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
-        return self._another(me, ready)
-
 
 class Among(_Random):
     """Like `Bounded`, with the forced switches taken from those of another schedule."""
@@ -165,9 +162,6 @@ class Among(_Random):
 
     def considers(self, me: Managed, place: Place, visit: int) -> bool:
         return (me.number, place.key, visit) in self._switches
-
-    def choose(self, me: Managed, place: Place, visit: int, ready: list[Managed], plain: Managed) -> Managed:
-        return self._another(me, ready)
 
 
 class PartialOrder(_Random):

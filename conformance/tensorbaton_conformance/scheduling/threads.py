@@ -38,28 +38,9 @@ class Wait:
 
 class Managed:
     __slots__ = (
-        "aborted_at", "aborts",
-        "away",
-        "done",
-        "doomed",
-        "error",
-        "gate",
-        "holds",
-        "ident",
-        "inside",
-        "look_elsewhere",
-        "number",
-        "origin",
-        "paused",
-        "place",
-        "polls",
-        "scheduler",
-        "subject",
-        "thread",
-        "unbroken",
-        "visits",
-        "wait",
-        "write",
+        "aborted_at", "aborts", "away", "done", "doomed", "error", "gate", "holds", "ident", "inside",
+        "look_elsewhere", "number", "origin", "paused", "place", "polls", "scheduler", "subject", "thread",
+        "unbroken", "visits", "wait", "write",
     )  # fmt: skip
 
     def __init__(self, scheduler: Any, thread: threading.Thread, origin: Hashable = None) -> None:
