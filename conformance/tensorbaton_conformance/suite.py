@@ -19,8 +19,8 @@ from .runner import Runner, Task
 from .workers.pool import RankPool
 
 # MPI's ranks spin while they wait, and each is a new interpreter, so more of them are left to a full run.
-_TRIES_TO_RERUN = 20
 _MPI_RANKS = 4
+_TRIES_TO_RERUN = 20
 
 
 def selected_checks(options: Options) -> list[Check]:

@@ -28,9 +28,7 @@ _REFUSED = (OSError, EOFError, AuthenticationError, AssertionError, struct.error
 class Channel(IntEnum):
     CONTROL = 0  # pickled messages, both ways
     STACKS = 1  # a byte makes the worker write where its threads are; so does a crash
-    LIFELINE = (
-        2  # carries nothing: closed by the supervisor it kills the worker, and a worker's end closes it
-    )
+    LIFELINE = 2  # carries nothing: closed by the supervisor it kills the worker, whose own end closes it
 
 
 @dataclass(frozen=True)

@@ -79,9 +79,7 @@ def job_identity() -> str:
     parts: list[object] = [os.environ[name] for name in _JOB_VARIABLES if name in os.environ]
     with (
         contextlib.suppress(KeyError, ValueError, OSError),
-        socket.socket(
-            fileno=os.dup(int(os.environ["PMI_FD"]))
-        ) as link,  # the launcher made this pair of sockets
+        socket.socket(fileno=os.dup(int(os.environ["PMI_FD"]))) as link,  # of a pair that the launcher made
     ):
         parts.append(link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED))
     return repr(parts or os.getppid())

@@ -40,9 +40,8 @@ class _MpiRanks(WorkerSet):
         # Ranks that never connected are known only as the launcher's descendants.
         files = {path for one in self.tree.processes() for path in launcher.mpi_files(one.pid)}
         super().kill()
-        self.tree.exit_code(
-            within=10 if started else 0
-        )  # a launcher without ranks removes its files and exits
+        # A launcher without ranks removes its files and exits.
+        self.tree.exit_code(within=10 if started else 0)
         self.tree.close()
         launcher.remove(files)
 

@@ -105,6 +105,11 @@ class Watch:
         """Ends the job so long from now. It replaces a limit of the same name, such as `timeout` or `grace`."""
         self._deadlines[name] = Deadline(seconds), seconds
 
+    def limit_once(self, name: str, seconds: float) -> None:
+        """The same, unless there is a limit of that name already."""
+        if name not in self._deadlines:
+            self.limit(name, seconds)
+
     def restart_limits(self) -> None:
         for name, (_, seconds) in self._deadlines.items():
             self.limit(name, seconds)
@@ -236,8 +241,7 @@ class Watch:
 
     def _fail(self, rank: int) -> None:
         self._result.failed.append(rank)
-        if "grace" not in self._deadlines:
-            self.limit("grace", self._limits.grace)
+        self.limit_once("grace", self._limits.grace)
 
     def _release_waiters(self) -> None:
         for rank, keys in list(self._waiting.items()):

@@ -24,7 +24,6 @@ class Attendant:
         self._debugged: int | None = config.option.tb_debug_rank
         self._in_the_test = set(range(taking_part))
         self._endings: set[str] = set()
-        self._limits: set[str] = set()
 
     def __call__(self, watch: Watch, rank: int, note: tuple[Any, ...]) -> Any:
         match note:
@@ -43,7 +42,7 @@ class Attendant:
             case ("xfail", reason):
                 self.expected_failure = reason
             case ("hurry",):
-                self._limit_once(watch, "hurry", _LONG_GRACE_SECONDS * self._patience)
+                watch.limit_once("hurry", _LONG_GRACE_SECONDS * self._patience)
             case ("tearing down",):
                 self._in_the_test.discard(rank)
                 if not self._in_the_test and "has failed" in self._endings:
@@ -54,18 +53,13 @@ class Attendant:
                 return self._lend_terminal(watch, rank, note)
         return None
 
-    def _limit_once(self, watch: Watch, name: str, seconds: float) -> None:
-        if name not in self._limits:
-            self._limits.add(name)
-            watch.limit(name, seconds)
-
     def _act_on_finding(self, watch: Watch) -> None:
         if not (finding := self.judge.finding):
             return
         if finding.stuck:
             watch.limit("deadlock", 0)
         elif not (finding.after_the_end and self._endings & {"has failed", "has skipped the test"}):
-            self._limit_once(watch, "finding", _AFTER_A_FINDING_SECONDS * self._patience)
+            watch.limit_once("finding", _AFTER_A_FINDING_SECONDS * self._patience)
 
     def _lend_terminal(self, watch: Watch, rank: int, note: tuple[Any, ...]) -> Any:
         with private.with_the_terminal(self._config):

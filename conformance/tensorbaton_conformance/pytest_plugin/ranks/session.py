@@ -17,6 +17,7 @@ from ...mpi_rules.installing import install_on_import
 from ...workers import agent, launcher
 from ...workers.agent import Agent, Rank
 from .. import private
+from ..results import ResultsPlugin
 from . import checking, running
 from .debugger import Debugger
 from .entries import Entry, Name, entries_of
@@ -135,9 +136,7 @@ class RankSession:
             self._by_name = {entry.name: item for entry, item in zip(collected.entries, items, strict=True)}
             places = {item: place for place, item in enumerate(items)}
             collected.selected = [places[item] for item in self._session.items]
-            collected.checks = getattr(
-                config.pluginmanager.get_plugin("tensorbaton-results"), "collected", []
-            )
+            collected.checks = getattr(config.pluginmanager.get_plugin(ResultsPlugin.NAME), "collected", [])
         collected.imported_mpi = "mpi4py.MPI" in sys.modules
         private.save_coverage(config)
         return collected

@@ -42,9 +42,8 @@ class _Narrowing:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, None, None]:
-        early_config.known_args_namespace.cov_append = (
-            True  # or pytest-cov would erase what others have counted
-        )
+        # Or pytest-cov would erase what others have counted.
+        early_config.known_args_namespace.cov_append = True
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
