@@ -11,7 +11,8 @@ class FailedBenchmarks:
         self._failures: dict[str, dict[str, str]] = {}
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if "benchmark" in getattr(item, "fixturenames", ()):
+        is_ours = item.path.parent.name == "tensorbaton_benchmarks"  # those list their own failures
+        if "benchmark" in getattr(item, "fixturenames", ()) and not is_ours:
             self._benchmarks.add(item.nodeid)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -28,6 +29,6 @@ class FailedBenchmarks:
 
     @pytest.hookimpl(optionalhook=True, trylast=True)
     def pytest_benchmark_update_json(self, output_json: dict[str, Any]) -> None:
-        if self._failures:  # our own cases have put theirs there already
-            ours = {"format": 1, "implementation": "", "failures": [*self._failures.values()]}
-            output_json.setdefault("tensorbaton", ours)
+        if self._failures:
+            ours = output_json.setdefault("tensorbaton", {"format": 1, "implementation": "", "failures": []})
+            ours["failures"] += self._failures.values()

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import string
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -82,8 +83,8 @@ class Threads:
         self.wait_until(lambda: not self.running, sleeps)
 
     def run(self, functions: Sequence[Callable[[], object]], sleeps: float = 0) -> None:
-        for name, function in zip("ABCD", functions, strict=False):
-            self.start(f"thread {name}", function)
+        for number, function in enumerate(functions):
+            self.start(f"thread {string.ascii_uppercase[number]}", function)
         self.join(sleeps)
 
     def alone(self, function: Callable[[], object]) -> None:
