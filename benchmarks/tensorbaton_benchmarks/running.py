@@ -50,9 +50,10 @@ def time_case(runner: Runner, case: Case, budget: Budget | None = None, cache: P
             return Outcome(Status.UNSUPPORTED, seen=f"this run is over {usual}")
         if reason := device_skip_reason(case.id, (), case.gpu, options.device, about):
             return reason
+    absent: dict[str, str] = {}
     task = Task(
         case.id,
-        _measure,
+        functools.partial(_measure, case.id, budget, cache, absent),
         _DEADLINE_SECONDS,
         needs=[f"{case.contract}.{name}" for name in case.needs],
         sizes=[case.ranks] if case.ranks else [],
@@ -60,11 +61,8 @@ def time_case(runner: Runner, case: Case, budget: Budget | None = None, cache: P
         # A peer on ranks needs a communicator. Without one, forks are quicker to come by.
         mpi=bool(case.ranks) and budget.complete and on_cpu(options.device) and runner.pool.has_mpi(),
     )
-    absent: dict[str, str] = {}
     while True:
-        outcome = runner.run(
-            replace(task, function=functools.partial(_measure, case.id, budget, cache, absent))
-        )
+        outcome = runner.run(task)
         peers = [one.name for one in case.baselines if one.is_foreign and outcome.expected == trying(one)]
         if not peers or peers[0] in absent:
             break

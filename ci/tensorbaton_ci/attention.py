@@ -9,7 +9,7 @@ from tensorbaton_ci.history.outcomes import Cell, Column
 from tensorbaton_ci.history.series import Series
 from tensorbaton_ci.output.text import change, counted, duration, figure
 from tensorbaton_ci.overview import RECENT_RUNS, FailedCase, Gated, Overview
-from tensorbaton_ci.reading import report_field
+from tensorbaton_ci.parsing import report_field
 from tensorbaton_ci.verdicts import SpeedVerdict
 from tensorbaton_conformance.results import Result, Status
 
@@ -87,14 +87,12 @@ def gist(result: Result) -> str:
     lines = [line.strip() for line in result.seen.splitlines() if line.strip()]
     text = " ".join(lines[:2] if lines and lines[0].endswith(":") else lines[:1]) or result.rule
     text = re.sub(r"^tensorbaton[\w.]*\.(?=\w+: )", "", text)  # the module of Deadlock and its like
+    expected = report_field(result.detail, "Expected")
     if result.status is Status.KNOWN:
         signal = re.search(r"\bSIG[A-Z]+\b", result.seen)
         text = report_field(result.detail, "Known") or text or "No reason is given."
         text = f"Dies of {signal[0]}. {text}" if signal and signal[0] not in text else text
-    elif result.status.is_failure and (expected := report_field(result.detail, "Expected")) not in (
-        "",
-        "no error",
-    ):
+    elif result.status.is_failure and expected not in ("", "no error"):
         text = f"{text}; expected {expected.splitlines()[0]}"
     return text if len(text) <= _LONGEST_GIST else f"{text[:_LONGEST_GIST]}..."
 
@@ -127,7 +125,6 @@ def _of_checks(column: Column) -> Iterator[Item]:
 
 
 def _of_gates(overview: Overview) -> Iterator[Item]:
-    groups = {(one.key.subject, one.key.id): one.latest.group for one in overview.series}
     for key, gated in overview.gated.items():
         case, gate = gated.case, gated.run.gate
         if case.verdict is SpeedVerdict.SLOWER or case.suspect:
@@ -140,14 +137,11 @@ def _of_gates(overview: Overview) -> Iterator[Item]:
             kind, text = Kind.FAILURE, f"To the gate it is {case.verdict}. {case.note}".strip()
         else:
             continue
-        yield Item(kind, key[1], text, key[0], groups.get(key, ""), gated)
+        yield Item(kind, key[1], text, key[0], overview.case_groups.get(key, ""), gated)
     for run in overview.gates:
-        if (
-            run.gate
-            and run.gate.doubt
-            and not any(one.suspect or run.gate.fails(one) for one in run.gate.cases)
-        ):
-            yield Item(Kind.UNDECIDED, "", f"The gate could not tell: {run.gate.doubt}.", run.failed_subject)
+        gate = run.gate
+        if gate and gate.doubt and not any(one.suspect or gate.fails(one) for one in gate.cases):
+            yield Item(Kind.UNDECIDED, "", f"The gate could not tell: {gate.doubt}.", run.subject)
 
 
 def _of_timings(series: Series) -> Iterator[tuple[Kind, str]]:

@@ -18,8 +18,8 @@ from tensorbaton_conformance.results import BrokenRun, Status
 from .gate.running import Request, run_gate
 from .output.terminal import Terminal, progress
 from .output.text import byte_count, counted, duration, figure, rate
+from .parsing import parse_case
 from .pytest_run import own_arguments
-from .reading import parse_case
 from .runs import Ratio
 from .verdicts import Comparison
 

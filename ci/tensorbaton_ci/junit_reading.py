@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element
 import msgspec
 
 from tensorbaton import FormatError
+from tensorbaton_ci.output.text import shortened
 from tensorbaton_ci.runs import BEST_FIRST, ForeignFile
 from tensorbaton_conformance.results import Result, Status
 
@@ -85,23 +86,16 @@ def _result(case: Element, group: str, name: str) -> Result:
         streams = (
             one for one in case if one.tag in ("system-out", "system-err") and (one.text or "").strip()
         )
-        texts += (f"{one.tag}:\n{_shortened(one.text or '', _MOST_OUTPUT)}" for one in streams)
+        texts += (f"{one.tag}:\n{shortened(one.text or '', _MOST_OUTPUT)}" for one in streams)
     seconds = case.get("time", "").replace(",", "")
     return Result(
         id="::".join(filter(None, [group, name or "unnamed"])),
         contract=group,
         status=status,
-        detail=_shortened(_COLOURS.sub("", "\n\n".join(texts)), _MOST_DETAIL),
+        detail=shortened(_COLOURS.sub("", "\n\n".join(texts)), _MOST_DETAIL),
         seen=_COLOURS.sub("", seen)[:1000],
         seconds=float(seconds) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", seconds) else 0.0,
     )
-
-
-def _shortened(text: str, most: int) -> str:
-    """The end is kept too, since a schedule and its replay command come last."""
-    if len(text) <= most:
-        return text
-    return f"{text[: most // 2]}\n[{len(text) - most:,} characters left out]\n{text[-most // 2 :]}"
 
 
 def _merged(first: Result, second: Result) -> Result:
@@ -109,7 +103,7 @@ def _merged(first: Result, second: Result) -> Result:
     if first.status is not second.status or first.detail == second.detail:
         return worse
     return msgspec.structs.replace(
-        worse, detail=_shortened(f"{first.detail}\n\n{second.detail}", _MOST_DETAIL)
+        worse, detail=shortened(f"{first.detail}\n\n{second.detail}", _MOST_DETAIL)
     )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tensorbaton_ci.history.outcomes import Column, Outcomes
-from tensorbaton_ci.history.series import Collector, Series
+from tensorbaton_ci.history.series import Series, SeriesCollector
 from tensorbaton_ci.history.store import record_name
 from tensorbaton_ci.output.text import printable
 from tensorbaton_ci.policy import Policy
@@ -60,22 +60,25 @@ class Overview:
         return [*filter(None, [self.tests]), *self.columns]
 
     @cached_property
+    def case_groups(self) -> dict[CaseKey, str]:
+        return {(one.key.subject, one.key.id): one.latest.group for one in self.series}
+
+    @cached_property
     def failed_cases(self) -> dict[CaseKey, FailedCase]:
         """The benchmark cases that failed, and that no later run on that kind of machine has timed."""
         timed = {(one.key.machine, one.key.subject, one.key.id): one.positions[-1] for one in self.series}
         failed: dict[CaseKey, FailedCase] = {}
         for position, run in enumerate(self.bench_runs):
-            subject = run.failed_subject
             if run.complete:
                 failed = {
                     key: one
                     for key, one in failed.items()
-                    if key[0] != subject or one.run.commit == run.commit
+                    if key[0] != run.subject or one.run.commit == run.commit
                 }
             for failure in run.failures:
                 name = self.policy.current_name(failure.id)
-                if timed.get((run.machine, subject, name), -1) <= position:
-                    failed[subject, name] = FailedCase(failure, run)
+                if timed.get((run.machine, run.subject, name), -1) <= position:
+                    failed[run.subject, name] = FailedCase(failure, run)
         return failed
 
     @cached_property
@@ -91,7 +94,7 @@ class Overview:
     @cached_property
     def gates(self) -> list[BenchRun]:
         """Each subject's newest run of the gate."""
-        return [*{run.failed_subject: run for run in self.bench_runs[-RECENT_RUNS:] if run.gate}.values()]
+        return [*{run.subject: run for run in self.bench_runs[-RECENT_RUNS:] if run.gate}.values()]
 
     @cached_property
     def gated(self) -> dict[CaseKey, Gated]:
@@ -99,7 +102,7 @@ class Overview:
         verdicts: defaultdict[CaseKey, list[Gated]] = defaultdict(list)
         for run in self.bench_runs[-RECENT_RUNS:]:
             for case in run.gate.cases if run.gate else ():
-                key = run.failed_subject, self.policy.current_name(case.id)
+                key = run.subject, self.policy.current_name(case.id)
                 verdicts[key].append(Gated(case, run, run.gate.old.partition(": ")[0] if run.gate else ""))
         standing = {key: _standing(found) for key, found in verdicts.items()}
         return {
@@ -131,7 +134,7 @@ def _standing(verdicts: Sequence[Gated]) -> Gated:
 def read_overview(paths: Iterable[Path]) -> Overview:
     """A bad file that was named is an error. One found in a folder is listed, and spoils nothing else."""
     named, policy = list(paths), Policy.from_settings(load_settings())
-    collector, tests = Collector(policy), Outcomes()
+    collector, tests = SeriesCollector(policy), Outcomes()
     checks: dict[tuple[str, str], tuple[CheckRun, Outcomes]] = {}
     sources: defaultdict[str, set[str]] = defaultdict(set)
     seen, left_out = set[str](), list[str]()

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
-from tensorbaton_ci.runs import Case
+from tensorbaton_ci.runs import TimedCase
 
 _TABLE = "tool.tensorbaton"
 _T = TypeVar("_T")
@@ -83,9 +83,9 @@ class Policy:
             named[case_id if name in cases or name in named else name] = case
         return named
 
-    def renamed_cases(self, cases: Iterable[Case]) -> dict[tuple[str, str], Case]:
+    def renamed_cases(self, cases: Iterable[TimedCase]) -> dict[tuple[str, str], TimedCase]:
         """The same for a stored run, which may time several implementations: by (subject, name)."""
-        by_subject: defaultdict[str, dict[str, Case]] = defaultdict(dict)
+        by_subject: defaultdict[str, dict[str, TimedCase]] = defaultdict(dict)
         for case in cases:
             by_subject[case.subject][case.id] = case
         return {

@@ -11,7 +11,9 @@ from tensorbaton_conformance.pytest_plugin.options import as_arguments
 from tensorbaton_conformance.results import ExitStatus
 
 
-class _NoInternalError:
+class _InternalErrorWatch:
+    seen = False
+
     def pytest_internalerror(self) -> None:
         self.seen = True  # its status is the one that we use for an undecided run
 
@@ -25,5 +27,5 @@ def own_arguments(package: str, options: Options) -> list[str]:
 
 
 def run_pytest(package: str, options: Options, arguments: Sequence[str]) -> int:
-    status = pytest.main([*own_arguments(package, options), *arguments], [plugin := _NoInternalError()])
-    return ExitStatus.BROKEN if status > ExitStatus.UNDECIDED or hasattr(plugin, "seen") else status
+    status = pytest.main([*own_arguments(package, options), *arguments], [watch := _InternalErrorWatch()])
+    return ExitStatus.BROKEN if status > ExitStatus.UNDECIDED or watch.seen else status

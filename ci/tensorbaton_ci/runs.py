@@ -89,7 +89,7 @@ class Ratio(NamedTuple):
 
 
 @dataclass(slots=True)
-class Case:
+class TimedCase:
     """One benchmark of one run, in seconds. Other projects' files leave the fields with defaults alone."""
 
     id: str
@@ -136,7 +136,7 @@ class BenchRun:
     host: str
     python_version: str
     xdist: bool
-    cases: Sequence[Case]
+    cases: Sequence[TimedCase]
     failures: Sequence[Result] = ()
     """The cases that hung, crashed or got a wrong result."""
     implementation: str = ""
@@ -147,7 +147,7 @@ class BenchRun:
     complete: bool = False
 
     @property
-    def failed_subject(self) -> str:
+    def subject(self) -> str:
         """Whose the failures and the gate's verdicts are."""
         return subject_of(self.implementation, self.device)
 

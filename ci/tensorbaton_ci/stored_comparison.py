@@ -13,7 +13,7 @@ import numpy as np
 from tensorbaton import FormatError
 from tensorbaton_ci.policy import Policy
 from tensorbaton_ci.reading import read_run
-from tensorbaton_ci.runs import BenchRun, Case
+from tensorbaton_ci.runs import BenchRun, TimedCase
 from tensorbaton_ci.verdicts import CaseComparison, Comparison, Estimate, SpeedVerdict
 
 # All in natural logarithms of ratios.
@@ -55,7 +55,7 @@ def compare_runs(
         for contended in (False, True)
     }
     comparable = across_machines or old.machine == new.machine
-    failed = {(new.failed_subject if qualify else "", one.id): one for one in new.failures}
+    failed = {(new.subject if qualify else "", one.id): one for one in new.failures}
     cases = []
     for key in dict.fromkeys([*before, *after, *failed]):
         label = ": ".join(filter(None, key))
@@ -87,13 +87,13 @@ def machine_difference(old: BenchRun, new: BenchRun) -> str:
     return f"the runs come from different machines: old is {old.machine}; new is {new.machine}"
 
 
-def _by_name(run: BenchRun, policy: Policy, qualify: bool) -> dict[tuple[str, str], Case]:
+def _by_name(run: BenchRun, policy: Policy, qualify: bool) -> dict[tuple[str, str], TimedCase]:
     """Where each run timed one implementation, the two are compared even if they are different ones."""
     cases = policy.renamed_cases(run.cases)
     return {(subject if qualify else "", name): case for (subject, name), case in cases.items()}
 
 
-def _estimate(old: Case, new: Case, scatter: float) -> Estimate:
+def _estimate(old: TimedCase, new: TimedCase, scatter: float) -> Estimate:
     shift = math.log(new.median / old.median)
     # A busy machine moves the median but spares the fastest rounds, and moves the peers as well.
     # The interval reaches to both readings, though neither can excuse a very large shift.
@@ -119,7 +119,7 @@ def _estimate(old: Case, new: Case, scatter: float) -> Estimate:
     return Estimate(math.exp(shift), math.exp(low - margin), math.exp(high + margin))
 
 
-def _scatter(pairs: Sequence[tuple[Case, Case]]) -> float:
+def _scatter(pairs: Sequence[tuple[TimedCase, TimedCase]]) -> float:
     """How far cases move between these two runs for no reason, judged by how all of them moved.
 
     This is the Qn scale of Rousseeuw and Croux, which stays small when a real change moves a few

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-import msgspec
-
 from tensorbaton_conformance.results import ExitStatus
 
 PLAINLY_SLOWER = 1.5
@@ -96,11 +94,6 @@ class Comparison:
     allow_missing: bool = False
     undecided: bool = False
     """Whether a case that was to be judged failed on the old side."""
-
-    @staticmethod
-    def from_stored(fields: object) -> "Comparison":
-        """Reads `tensorbaton.gate` of a gate's file. Raises `msgspec.ValidationError`."""
-        return msgspec.convert(fields, Comparison)
 
     def fails(self, case: CaseComparison) -> bool:
         return case.verdict in (SpeedVerdict.FAILED, SpeedVerdict.SLOWER) or (

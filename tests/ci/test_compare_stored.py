@@ -6,8 +6,8 @@ from markdown_it import MarkdownIt
 from sample_runs import HOSTILE, bench_run, check_run, our_timing, save, timing
 from stored_commands import tensorbaton
 
+from tensorbaton_ci.parsing import parse_run
 from tensorbaton_ci.policy import Policy
-from tensorbaton_ci.reading import parse_run
 from tensorbaton_ci.stored_comparison import compare_runs
 from tensorbaton_ci.verdicts import SpeedVerdict
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from sample_runs import bench_run, check_run, our_timing, save, timing
 
 from tensorbaton import FormatError
-from tensorbaton_ci.reading import parse_run, read_run, run_files
+from tensorbaton_ci.parsing import parse_run
+from tensorbaton_ci.reading import read_run, run_files
 
 WHOLE = json.dumps(bench_run([timing("test_a", 1e-3)]), indent=2)
 

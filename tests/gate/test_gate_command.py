@@ -4,6 +4,7 @@ import signal
 import subprocess
 from xml.etree import ElementTree
 
+import msgspec
 import psutil
 import pytest
 from gated_projects import CLOCK, commit, environment, gate, git, write
@@ -188,7 +189,7 @@ class TestManyCases:
             assert "tidy (src/fast/" in text
 
     def test_its_files_can_be_read_back(self, many):
-        assert Comparison.from_stored(many.document["tensorbaton"]["gate"]).exit_status == 1
+        assert msgspec.convert(many.document["tensorbaton"]["gate"], Comparison).exit_status == 1
         medians = {one["name"]: one["stats"]["median"] for one in many.document["benchmarks"]}
         assert medians["test_scaled[large]"] == pytest.approx(1.3e-4)
         assert ElementTree.parse(many.root / "out/junit.xml").getroot().get("failures") == "6"

@@ -35,6 +35,10 @@ Jobs = Annotated[
     int | None,
     typer.Option("--jobs", "-j", min=1, max=256, metavar="N", help="Run this many checks at a time."),
 ]
+RunFiles = Annotated[
+    list[Path],
+    typer.Argument(metavar="FILE_OR_DIR...", help="JUnit, check and benchmark files, or a history."),
+]
 PytestArguments = Annotated[
     list[str] | None, typer.Argument(metavar="[-- PYTEST ARGUMENTS]", show_default=False)
 ]

@@ -5,14 +5,11 @@ from typing import Annotated
 
 import typer
 
-from ._options import spare_inputs
+from ._options import RunFiles, spare_inputs
 
 
 def export(
-    paths: Annotated[
-        list[Path],
-        typer.Argument(metavar="FILE_OR_DIR...", help="JUnit, check and benchmark files, or a history."),
-    ],
+    paths: RunFiles,
     junit: Annotated[Path | None, typer.Option(help="Write JUnit XML here.")] = None,
     markdown: Annotated[Path | None, typer.Option(help="Write a Markdown job summary here.")] = None,
     github_benchmark: Annotated[

@@ -5,12 +5,11 @@ from typing import Annotated
 
 import typer
 
+from ._options import RunFiles
+
 
 def report(
-    paths: Annotated[
-        list[Path],
-        typer.Argument(metavar="FILE_OR_DIR...", help="JUnit, check and benchmark files, or a history."),
-    ],
+    paths: RunFiles,
     out: Annotated[Path, typer.Option(help="The folder for index.html.")] = Path("tensorbaton-report"),
     name: Annotated[
         str | None, typer.Option(help="The project's name. Default: that in pyproject.toml.")

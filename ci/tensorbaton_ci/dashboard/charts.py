@@ -15,7 +15,7 @@ import numpy as np
 from tensorbaton_ci.history.series import Series
 from tensorbaton_ci.output.text import change, printable, without_tags
 from tensorbaton_ci.overview import Overview
-from tensorbaton_ci.runs import Case, Machine
+from tensorbaton_ci.runs import Machine, TimedCase
 
 _SPARK_POINTS = 50
 _MIB = 1 << 20
@@ -28,7 +28,7 @@ class Curve:
     name: str
     axis: str
     machine: Machine
-    lines: dict[tuple[str, str], dict[float, Case]] = field(default_factory=lambda: defaultdict(dict))
+    lines: dict[tuple[str, str], dict[float, TimedCase]] = field(default_factory=lambda: defaultdict(dict))
 
     @property
     def group(self) -> str:

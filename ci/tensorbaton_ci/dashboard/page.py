@@ -103,7 +103,6 @@ def _render(overview: Overview, project: str) -> str:
         known=known,
         standings=standings,
         against_peers=peers.against_peers(overview.current, standings),
-        case_groups={(one.key.subject, one.key.id): one.latest.group for one in overview.series},
         subjects=[*dict.fromkeys(filter(None, subjects))],
         groups=[*dict.fromkeys(filter(None, groups))],
         curves=curves,
@@ -142,10 +141,10 @@ def anchor(target: Cell | Series | FailedCase | Gated | charts.Curve, section: s
             identity = name
         case FailedCase():
             section, name = "failed", target.result.id
-            identity = repr((target.run.failed_subject, name))
+            identity = repr((target.run.subject, name))
         case Gated():
             section, name = "gate", target.case.id
-            identity = repr((target.run.failed_subject, name))
+            identity = repr((target.run.subject, name))
         case Series():
             section = section or ("trend" if len(target.medians) > 1 else "timing")
             name, identity = target.key.id, repr(target.key)

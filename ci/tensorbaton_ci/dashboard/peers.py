@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tensorbaton_ci.history.series import Key, Series
 from tensorbaton_ci.output.text import figure
-from tensorbaton_ci.runs import Case, Ratio
+from tensorbaton_ci.runs import Ratio, TimedCase
 
 _LEVEL = 1.1
 _NOISY = 1.25
@@ -87,6 +87,6 @@ def against_peers(
     return sorted(newest.values(), key=lambda pair: -pair[1].ratio.ratio)
 
 
-def _sizes(case: Case) -> frozenset[tuple[str, float]]:
+def _sizes(case: TimedCase) -> frozenset[tuple[str, float]]:
     numbers = ((name, value) for name, value in case.params.items() if isinstance(value, int | float))
     return frozenset((name, value) for name, value in numbers if not isinstance(value, bool))

@@ -14,6 +14,7 @@ from tensorbaton_ci.output.text import (
     markdown_table,
     markdown_text,
     rate,
+    shortened,
     without_tags,
 )
 from tensorbaton_ci.overview import FailedCase, Gated, Overview
@@ -106,9 +107,7 @@ def as_junit(overview: Overview) -> str:
 def _item(item: Item) -> Iterator[str]:
     what = ": ".join(filter(None, [item.subject, item.title, item.text[:_MOST_CHARACTERS]]))
     yield f"**{item.kind.capitalize()}** {markdown_text(what)}"
-    if item.result and (detail := item.result.detail):
-        if len(detail) > _MOST_CHARACTERS:  # a test's report ends with its error and its replay command
-            detail = f"{detail[: _MOST_CHARACTERS // 2]}\n[...]\n{detail[-_MOST_CHARACTERS // 2 :]}"
+    if item.result and (detail := shortened(item.result.detail, _MOST_CHARACTERS)):
         # A block that opens with <pre> runs to </pre>, whatever Markdown lies between.
         yield "<details><summary>Detail</summary>"
         yield f"<pre>{without_tags(detail)}</pre>"

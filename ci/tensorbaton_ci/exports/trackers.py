@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from tensorbaton_ci.history.series import Series
 from tensorbaton_ci.output.text import complain, counted, figure
 from tensorbaton_ci.overview import Overview
-from tensorbaton_ci.runs import Case
+from tensorbaton_ci.runs import TimedCase
 
 OURS = r'"extra": "median of |"latency": \{\s*"(value|median)"'
 
@@ -64,7 +64,7 @@ def as_bencher_v1(overview: Overview) -> str:
     return _dump(results)
 
 
-def _named(overview: Overview) -> dict[str, Case]:
+def _named(overview: Overview) -> dict[str, TimedCase]:
     """Trackers know a benchmark by its name alone, so one name must not stand for two series."""
     if failed := ["/".join(filter(None, key)) for key in overview.failed_cases]:
         complain(f"these benchmarks failed, and a tracker's format cannot say so: {', '.join(failed)}")
@@ -89,7 +89,7 @@ def _nanoseconds(metrics: Mapping[str, float | None]) -> dict[str, float]:
     return {metric: seconds * _NANOSECONDS for metric, seconds in metrics.items() if seconds is not None}
 
 
-def _other_measures(case: Case) -> dict[str, dict[str, float]]:
+def _other_measures(case: TimedCase) -> dict[str, dict[str, float]]:
     # Bencher's own `throughput` is in operations per second, whatever unit the case counts in.
     values = {"throughput": 1 / case.median, "peak-memory": case.peak_memory}
     return {measure: {"value": value} for measure, value in values.items() if value is not None}

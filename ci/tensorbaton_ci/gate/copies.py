@@ -52,17 +52,9 @@ def check_out(commit: str, root: Path, copy: Path) -> set[Path]:
     copy.mkdir(parents=True, exist_ok=True)
     index = copy.with_name(f".index-{secrets.token_hex(4)}")
     variables = {"GIT_INDEX_FILE": str(index), "GIT_WORK_TREE": str(copy), "GIT_DIR": _git_folder(root)}
-    git(
-        "-c",
-        "core.sparseCheckout=false",
-        "-c",
-        "core.splitIndex=false",
-        "read-tree",
-        commit,
-        cwd=copy,
-        variables=variables,
-    )
-    git("-c", "core.sparseCheckout=false", "checkout-index", "--all", cwd=copy, variables=variables)
+    whole = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
+    git(*whole, "read-tree", commit, cwd=copy, variables=variables)
+    git(*whole, "checkout-index", "--all", cwd=copy, variables=variables)
     index.unlink()
     files = set()
     for line in _listed("ls-tree", "-rz", "--full-tree", commit, cwd=root):

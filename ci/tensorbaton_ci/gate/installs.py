@@ -150,10 +150,8 @@ def _folder(url: str) -> Path | None:
 
 
 def _installed_files(distribution: importlib.metadata.Distribution, editable: bool) -> dict[Path, Path]:
-    if (
-        distribution.read_text("RECORD") is None
-    ):  # a source folder's egg-info, which lists the sources themselves
-        return {}
+    if distribution.read_text("RECORD") is None:
+        return {}  # a source folder's egg-info, which lists the sources themselves
     return {
         Path(str(file.locate())).resolve(): Path(file)
         for file in distribution.files or ()
@@ -181,9 +179,8 @@ def _declared_names(work: WorkingTree) -> Iterator[tuple[str, Path]]:
             text = (work.root / file).read_text("utf-8-sig", errors="replace")
             if file.suffix == ".toml":
                 table = tomllib.loads(text)
-                name = table.get("project", {}).get("name") or table.get("tool", {}).get("poetry", {}).get(
-                    "name"
-                )
+                name = table.get("project", {}).get("name")
+                name = name or table.get("tool", {}).get("poetry", {}).get("name")
             else:
                 found = re.search(
                     r"(?:setup\(|\[metadata\]).*?\bname\s*=\s*[\"']?([\w.-]+)", text, re.S | re.I

@@ -76,9 +76,9 @@ class Project:
             file for file in self._old_files | self._work.files if differ(old / file, new / file)
         }
         self._tests: set[Path] = set()
-        for side, tree in self._trees.items() if build else ():
-            assert build is not None
-            copies.build(build[0], tree / build[1], self._origins[side])
+        if build:
+            for side, tree in self._trees.items():
+                copies.build(build[0], tree / build[1], self._origins[side])
 
     def new_side(self, arguments: Sequence[str]) -> Side:
         return self._side("new", self._work.files, arguments)

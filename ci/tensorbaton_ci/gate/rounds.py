@@ -13,7 +13,7 @@ from pathlib import Path
 from tensorbaton_conformance.results import Outcome, Status
 from tensorbaton_conformance.workers.watch import Limits
 
-from ..output.terminal import Report, log
+from ..output.terminal import ProgressReport, log
 from ..output.text import counted
 from ..verdicts import Growth, SpeedVerdict
 from .alternation import Length, Timed, time_round
@@ -68,9 +68,8 @@ class Contest:
         """Rounds are long for as long as they may hold a stall, or a cost that grows, that a short one would miss."""
         uneven = not self.unevenness or abs(statistics.fmean(self.unevenness)) > self.evidence.threshold / 2
         seconds = _CONTENDED_ROUND_SECONDS if self.contended else _ROUND_SECONDS
-        seconds *= 2 ** min(
-            3, len(self.rounds) // FEWEST_ROUNDS
-        )  # a case that does not settle is a noisy one
+        # A case that does not settle is a noisy one.
+        seconds *= 2 ** min(3, len(self.rounds) // FEWEST_ROUNDS)
         return Length(seconds, _LONG_ROUND_CALLS if uneven else 0)
 
     def add(self, old: Timed, new: Timed) -> None:
@@ -85,7 +84,7 @@ class Contest:
         self.rounds.append([old, new])
 
 
-def settle(surveys: tuple[Survey, Survey], contests: Sequence[Contest], report: Report) -> None:
+def settle(surveys: tuple[Survey, Survey], contests: Sequence[Contest], report: ProgressReport) -> None:
     for number in itertools.count(1):
         if not (open_ := [one for one in contests if one.comparable and not one.evidence.settled]):
             break

@@ -25,7 +25,7 @@ from tensorbaton_conformance.workers.launcher import given_launch
 from tensorbaton_conformance.workers.tree import Surroundings
 from tensorbaton_conformance.workers.watch import Limits
 
-from ..output.terminal import Report, Terminal, progress
+from ..output.terminal import ProgressReport, Terminal, progress
 from ..policy import Policy
 from ..verdicts import CaseComparison, Comparison, SpeedVerdict
 from .project import Project, SharedBuild, differ, places
@@ -92,7 +92,7 @@ def _guarded(request: Request, scratch: Path, rank: Rank) -> _Answer | str:
         return str(error)
 
 
-def _gate(request: Request, scratch: Path, report: Report) -> _Answer:
+def _gate(request: Request, scratch: Path, report: ProgressReport) -> _Answer:
     settings = load_settings()
     policy = Policy.from_settings(settings, _DEFAULTS).overridden(request.threshold)
     project = None
@@ -143,7 +143,7 @@ def _gate(request: Request, scratch: Path, report: Report) -> _Answer:
 
 
 def _against_commit(
-    request: Request, project: Project, build: tuple[str, Path] | None, report: Report
+    request: Request, project: Project, build: tuple[str, Path] | None, report: ProgressReport
 ) -> tuple[Survey, Survey, tuple[str, str], list[str]]:
     report(0, 1, "building" if build else "copying")
     project.copy(build)
@@ -165,7 +165,7 @@ def _against_commit(
     return old, new, (before, after), project.remarks(new.loaded) if files else []
 
 
-def _survey_old(old: Survey, new: Survey, report: Report) -> None:
+def _survey_old(old: Survey, new: Survey, report: ProgressReport) -> None:
     """pytest gives up if it cannot find a test that is named by its id, so there is a second try with their files."""
     failed = [id for id, outcome in new.outcomes.items() if outcome.status.is_failure]
     cases = {id: _counterpart(file, new.side, old.side) for id, file in new.collected.cases.items()}

@@ -11,7 +11,7 @@ from pathlib import Path
 from tensorbaton_conformance.results import Outcome, Status
 from tensorbaton_conformance.workers.watch import Limits
 
-from ..output.terminal import Report
+from ..output.terminal import ProgressReport
 from . import redirect
 from .alternation import Length, time_round
 from .plugin import Collected
@@ -42,7 +42,9 @@ class Survey:
         patience = self.collected.patience
         return Limits(_DEADLINE_SECONDS * patience, still=_STILL_SECONDS * patience)
 
-    def take(self, report: Report, spared: Collection[str] = (), only: Mapping[str, Path] = {}) -> "Survey":
+    def take(
+        self, report: ProgressReport, spared: Collection[str] = (), only: Mapping[str, Path] = {}
+    ) -> "Survey":
         """`only` names cases and their files, in place of pytest's arguments."""
         with self.logging() as side, Session(side, list(dict.fromkeys(only.values()))) as session:
             self.collected = session.collected

@@ -42,8 +42,8 @@ class Column:
     errors: Sequence[str]
     complaints: Sequence[str]
 
-    def counts(self, contract: str | None = None) -> dict[Status, int]:
-        found = Counter(c.check.status for c in self.cells.values() if contract in (None, c.check.contract))
+    def counts(self) -> dict[Status, int]:
+        found = Counter(cell.check.status for cell in self.cells.values())
         return {status: found[status] for status in Status if found[status]}
 
     @property

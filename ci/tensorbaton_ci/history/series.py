@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tensorbaton_ci.history.steps import Step, final_jump, find_steps
 from tensorbaton_ci.policy import Policy
-from tensorbaton_ci.runs import BenchRun, Case, Machine
+from tensorbaton_ci.runs import BenchRun, Machine, TimedCase
 
 
 class Key(NamedTuple):
@@ -26,7 +26,7 @@ class Series:
     runs: Sequence[BenchRun]
     positions: Sequence[int]
     medians: Sequence[float]
-    latest: Case
+    latest: TimedCase
     threshold: float
     steps: Sequence[Step]
     # At how many later commits the case's neighbours were timed, and the case was not.
@@ -61,7 +61,7 @@ def order(run: BenchRun) -> tuple[datetime, datetime]:
     return run.commit_time or run.time, run.time
 
 
-class Collector:
+class SeriesCollector:
     """Takes runs in any order. It keeps one number per case and run, and only the newest case whole."""
 
     def __init__(self, policy: Policy) -> None:
@@ -69,7 +69,7 @@ class Collector:
         self._runs: list[BenchRun] = []
         # Both are by key and source, since only all runs together show whether a name is ambiguous.
         self._medians: defaultdict[tuple[Key, str], dict[int, float]] = defaultdict(dict)
-        self._latest: dict[tuple[Key, str], tuple[tuple[datetime, datetime], Case]] = {}
+        self._latest: dict[tuple[Key, str], tuple[tuple[datetime, datetime], TimedCase]] = {}
 
     def add(self, run: BenchRun) -> None:
         number, place = len(self._runs), order(run)
@@ -83,7 +83,7 @@ class Collector:
     def finish(self, name: Callable[[str, str], str]) -> tuple[list[BenchRun], list[Series]]:
         """The runs in order, without their cases, and the series. `name` takes an implementation and its source."""
         all_medians: defaultdict[Key, dict[int, float]] = defaultdict(dict)
-        newest: dict[Key, Case] = {}
+        newest: dict[Key, TimedCase] = {}
         for (stored, source), (_, case) in sorted(self._latest.items(), key=lambda item: item[1][0]):
             case = replace(case, implementation=name(case.implementation, source))
             key = stored._replace(subject=case.subject)

@@ -11,7 +11,8 @@ import secrets
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tensorbaton_ci.reading import Document, read_runs
+from tensorbaton_ci.parsing import Document
+from tensorbaton_ci.reading import read_runs
 from tensorbaton_ci.runs import BenchRun, CheckRun, Run
 from tensorbaton_conformance.files import write_output
 from tensorbaton_conformance.git import git
@@ -22,7 +23,7 @@ def record_name(run: Run) -> str:
     if isinstance(run, BenchRun):
         kind, setting = "bench", repr((tuple(run.machine), run.host))
         results = [f"{case.subject} {case.id} {case.median!r}" for case in run.cases]
-        results += [f"{run.failed_subject} {failure.id} {failure.detail}" for failure in run.failures]
+        results += [f"{run.subject} {failure.id} {failure.detail}" for failure in run.failures]
     else:
         kind, setting = "tests" if run.is_junit else "check", repr((run.subject, run.seed, run.error))
         results = [f"{check.id} {check.status} {check.detail}" for check in run.checks]

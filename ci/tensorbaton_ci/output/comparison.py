@@ -40,13 +40,13 @@ def make_way_for(markdown: Path | None, junit_path: Path | None, json_path: Path
     make_way(junit_path, junit.OURS)
 
 
-def publish(comparison: Comparison, markdown: Path | None = None, junit: Path | None = None) -> None:
+def publish(comparison: Comparison, markdown: Path | None, junit_path: Path | None) -> None:
     """Prints the comparison, and writes the files that were asked for."""
     show(comparison)
     if markdown:
         write_output(markdown, as_markdown(comparison))
-    if junit:
-        write_output(junit, as_junit(comparison))
+    if junit_path:
+        write_output(junit_path, as_junit(comparison))
 
 
 def summary(comparison: Comparison) -> str:
@@ -81,8 +81,9 @@ def as_markdown(comparison: Comparison) -> str:
     header = _header(comparison)
     notable = [_cells(case)[: len(header)] for case in cases if case.verdict is not SpeedVerdict.SAME]
     same = [_cells(case)[: len(header)] for case in cases if case.verdict is SpeedVerdict.SAME]
+    regressed = " regressed" if comparison.exit_status == ExitStatus.FAILED else ""
     blocks = [
-        f"## Benchmarks{' regressed' if comparison.exit_status == 1 else ''}, {summary(comparison)}",
+        f"## Benchmarks{regressed}, {summary(comparison)}",
         f"- Old: {markdown_text(comparison.old)}\n- New: {markdown_text(comparison.new)}",
         *(f"> {markdown_text(line)}" for line in _remarks(comparison)),
     ]
@@ -148,9 +149,9 @@ def _remarks(comparison: Comparison) -> list[str]:
         by_note[case.note].append(case.id)
     notes = [f"{listed(ids)}: {note}" for note, ids in by_note.items() if note]
     notes += [f"Warning: {warning}" for warning in comparison.warnings]
-    return notes + (
-        [f"Could not tell: {comparison.doubt}"] if comparison.exit_status == ExitStatus.UNDECIDED else []
-    )
+    if comparison.exit_status == ExitStatus.UNDECIDED:
+        notes.append(f"Could not tell: {comparison.doubt}")
+    return notes
 
 
 def _cells(case: CaseComparison) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from .text import printable
 
-Report = Callable[[int, int, str], None]
+ProgressReport = Callable[[int, int, str], None]
 """Takes how many things are done, how many there are, and what is under way."""
 
 
@@ -38,7 +38,7 @@ def log(line: str) -> None:
 
 
 @contextmanager
-def progress(title: str) -> Iterator[Report]:
+def progress(title: str) -> Iterator[ProgressReport]:
     """A bar on a terminal, and nothing in a log."""
     console = Console(stderr=True)
     columns = (

@@ -22,6 +22,13 @@ def complain(problem: object) -> None:
     print(f"tensorbaton: {printable(str(problem))}", file=sys.stderr)
 
 
+def shortened(text: str, most: int) -> str:
+    """The end is kept too, since a report ends with its error, its schedule and its replay command."""
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}\n[{len(text) - most:,} characters left out]\n{text[-most // 2 :]}"
+
+
 def without_tags(text: str) -> str:
     """For places that read some HTML but not the entities of quotation marks."""
     return printable(text).translate(_ENTITIES)
