@@ -153,6 +153,21 @@ def test_a_removed_benchmark_stops_failing_after_a_complete_run(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("other", "stands"),
+    [(bench_run([timing("test_b", 1)], 1), False), ({}, True), (junit_run({"test_more": "error"}, 1), True)],
+    ids=["whole", "unreadable file", "module not collected"],
+)
+def test_a_benchmark_that_a_complete_run_could_not_read_was_not_removed(tmp_path, other, stands):
+    failed = with_failed_case(bench_run([], 0), "test_more.py::test_wrong")
+    tensorbaton("record", save(tmp_path / "failed.json", failed), cwd=tmp_path)
+    save(tmp_path / "new" / "a.json", bench_run([timing("test_a", 1)], 1))
+    save(tmp_path / "new" / "b.json", other)
+    tensorbaton("record", "new", "--complete", cwd=tmp_path)
+    failures = shown(tmp_path, runs="tensorbaton-history").failures
+    assert (("benchmarks", "test_more.py::test_wrong") in failures) == stands
+
+
+@pytest.mark.parametrize(
     ("later", "stands"),
     [
         ([], True),

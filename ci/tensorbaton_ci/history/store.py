@@ -39,7 +39,7 @@ def record(
 ) -> list[tuple[Path, bool]]:
     """Each run's place in the history, and whether it is new there. An unfit file goes to `leave_out`."""
     places: dict[Path, bool] = {}
-    unfit, tests = [], []
+    unfit, tests, benchmarks = [], [], []
 
     def note(path: Path, error: Exception) -> None:
         unfit.append(path)
@@ -51,17 +51,19 @@ def record(
             write_output(place, _slimmed(document, run))
 
     for document, run in read_runs(paths, note):
-        if isinstance(run, BenchRun):
-            keep(document | {"complete": True} if complete else document, run)
-        elif run.is_junit and not run.batch:
+        if isinstance(run, BenchRun) and complete:
+            benchmarks.append((document, run))
+        elif isinstance(run, CheckRun) and run.is_junit and not run.batch:
             tests.append((document, run))
         else:
             keep(document, run)
-    # The tests of a file or module that could not be read are missing, and have not been removed.
+    # The tests and benchmarks of a file or module that could not be read are missing, and have not been removed.
     whole = complete and not unfit and not any(_lacks_tests(run) for _, run in tests)
     stamp = _code_under_test() | {"complete": whole} if tests else {}
     for document, run in tests:
         keep(document | stamp, run)
+    for document, run in benchmarks:
+        keep(document | {"complete": whole}, run)
     return list(places.items())
 
 
