@@ -35,6 +35,8 @@ def bench(
     )
     if against is not None and against_ref is not None:
         raise ValueError("give --against or --against-ref, not both")
+    if against == "":  # an unset variable in a CI job
+        raise ValueError("--against is empty: name the implementation to compare with")
     if against is not None or against_ref is not None:
         from tensorbaton_ci.benchmarking import gate_cases
 
