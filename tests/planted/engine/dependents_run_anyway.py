@@ -3,7 +3,7 @@
 from . import plain
 
 CAPABILITIES = plain.CAPABILITIES
-CAUGHT_BY = ["engine.failure-skips-dependents"]
+CAUGHT_BY = ["engine.failure-skips-dependents", "engine.raising-does-not-free-dependents"]
 
 
 class Engine(plain.Engine):

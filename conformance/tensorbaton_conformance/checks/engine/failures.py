@@ -79,6 +79,21 @@ def failure_skips_dependents(trial: Trial) -> None:
         _expect_skipped(*dependents)
 
 
+@check("engine.raising-does-not-free-dependents", "behaviour", needs=["errors"])
+def raising_does_not_free_dependents(trial: Trial) -> None:
+    """What was pushed before a failure was raised, and gets its turn only afterwards, still passes the failure on."""
+    rig = Rig(trial)
+    delay = rig.push(writes="d", held=True)
+    _fail_unobserved(rig, "a")
+    dependents = [rig.push("ad", "b"), rig.push("b", "c")]
+    first = rig.wait("a")
+    first.settle()
+    delay.released.set()
+    _expect_report(first, "the failure of the write")
+    _remaining_reports(rig, "c")
+    _expect_skipped(*dependents)
+
+
 @check("engine.failure-spares-the-rest", "safety", needs=["errors"])
 def failure_spares_the_rest(trial: Trial) -> None:
     """Work that does not depend on a failure runs, and waits for it return, however many operations fail."""

@@ -42,7 +42,7 @@ def handover_passes_the_memory_limit(trial: Trial) -> None:
 
 @check("staging.handover-serves-one-get", "safety", needs=["capacity", "handover"])
 def handover_serves_one_get(trial: Trial) -> None:
-    """An entry that is handed over goes to one get, and does not enter the map as well."""
+    """An entry that is handed over goes to one get, which takes no other, and does not enter the map as well."""
     staging = WordMap(trial, capacity=1)
     staging.put(9, "v9")
     gets = [staging.park_get(1), staging.park_get(1)]
@@ -52,6 +52,17 @@ def handover_serves_one_get(trial: Trial) -> None:
     staging.expect_room(1, "second", since="a get still waits for that key")
     expect_entries(results(gets, "key 1 was put twice"), [(1, "first"), (1, "second")], "what they returned")
     staging.expect_drained_as(numbered([9]), "after the hand-overs")
+
+    # The second put follows at once, so that it can meet a get that was served and has not woken.
+    for _ in trial.rounds(10, 200):
+        staging = WordMap(trial, capacity=1)
+        staging.put(9, "v9")
+        get = staging.park_get(1)
+        puts = trial.start("two puts of key 1", staging.fill, [(1, "first"), (1, "second")])
+        expect_equal(results([get], "key 1 was put"), [(1, "first")], "what the waiting get returned")
+        staging.get(9)
+        results([puts], "there is room")
+        staging.expect_drained_as([(1, "second")], "after the hand-over")
 
 
 @check("staging.handover-is-for-whole-gets", "behaviour", needs=["capacity", "handover", "keyed", "partial"])
