@@ -113,6 +113,23 @@ def timeout_consumes_nothing(trial: Trial, peer: Peer) -> None:
     abandon(group)
 
 
+@check("segments.barrier-resumes", "behaviour", needs=["timeout"], ranks=(2,))
+def barrier_resumes(trial: Trial, peer: Peer) -> None:
+    """A barrier that timed out and is repeated counts once, so the next barrier still holds everybody."""
+    require(peer.group, "barrier")
+    group, _, timeout = _hasty_exchange(trial, peer)
+    if peer.rank == 0:
+        _expect_timeout(peer, group.barrier, "barrier", timeout)
+    peer.meet()
+    with peer.expecting("the repeated barrier to end, now that every rank has come"):
+        _patiently(trial, group.barrier)
+    peer.meet()
+    if peer.rank == 1:
+        _expect_timeout(peer, group.barrier, "a second barrier, to which rank 0 does not come,", timeout)
+    peer.meet()
+    abandon(group)
+
+
 def _expect_loss(peer: Peer, action: Callable[[], object], what: str) -> None:
     expected = f"{what} to raise, as it needs a rank that was killed"
     with peer.expecting(expected):

@@ -142,6 +142,17 @@ def different_ranges(trial: Trial, peer: Peer) -> None:
         abandon(group)
 
 
+@check("segments.refused-round-is-over", "behaviour", needs=["partial"], ranks=(3,))
+def refused_round_is_over(trial: Trial, peer: Peer) -> None:
+    """After messages of different ranges were refused, the next round goes ahead."""
+    with Exchange(trial, peer, 100) as exchange:
+        exchange.segment.store(exchange.message(0, 20), offset=5 * peer.rank)
+        if raised(exchange.segment.push) is None:
+            with peer.expecting("reduce to refuse messages of different ranges"):
+                expect_raises(exchange.segment.reduce, "reduce to refuse messages of different ranges")
+        exchange.round(1)
+
+
 @check("segments.range-must-fit", "safety", needs=["partial"], ranks=(2,))
 def range_must_fit(trial: Trial, peer: Peer) -> None:
     """A store that reaches outside the segment is refused, and the next round is none the worse."""

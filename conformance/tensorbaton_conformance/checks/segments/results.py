@@ -1,11 +1,12 @@
 """What one round gives, with every rank in step."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ...trial.peer import Peer
-from .. import Trial, check, expect, expect_equal, shown
+from .. import NotOffered, Trial, check, expect, expect_equal, shown
 from ._exchange import A_WHILE, Exchange, raised, require, unless_declined, unpacked
 
 _UPSTREAM_SIZE = 8_388_700
@@ -182,7 +183,16 @@ def no_truncation(trial: Trial, peer: Peer) -> None:
 @check("segments.results-are-kept", "safety", ranks=(1, 3))
 def results_are_kept(trial: Trial, peer: Peer) -> None:
     """A result is the caller's: later rounds do not change it, and writing to it changes nothing else."""
-    with Exchange(trial, peer) as exchange:
+    _keep_results(peer, Exchange(trial, peer))
+    with suppress(NotOffered):  # a sum in float64 needs no conversion, so its buffer is easily handed out
+        require(peer.group, "add_segment", "dtype")
+        with unless_declined(trial, "float64"):
+            wide = Exchange(trial, peer, number=2, dtype="float64")
+        _keep_results(peer, wide)
+
+
+def _keep_results(peer: Peer, exchange: Exchange) -> None:
+    with exchange:
         kept = []
         for turn in range(4):
             exchange.send(turn)
