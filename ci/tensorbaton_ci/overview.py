@@ -67,13 +67,14 @@ class Overview:
     def failed_cases(self) -> dict[CaseKey, FailedCase]:
         """The benchmark cases that failed, and that no later run on that kind of machine has timed."""
         timed = {(one.key.machine, one.key.subject, one.key.id): one.positions[-1] for one in self.series}
+        present = {(one.key.subject, one.key.id, at) for one in self.series for at in one.positions}
         failed: dict[CaseKey, FailedCase] = {}
         for position, run in enumerate(self.bench_runs):
-            if run.complete:
+            if run.complete:  # what it lacks has been removed
                 failed = {
                     key: one
                     for key, one in failed.items()
-                    if key[0] != run.subject or one.run.commit == run.commit
+                    if key[0] != run.subject or one.run.commit == run.commit or (*key, position) in present
                 }
             for failure in run.failures:
                 name = self.policy.current_name(failure.id)

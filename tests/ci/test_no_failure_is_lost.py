@@ -152,6 +152,13 @@ def test_a_removed_benchmark_stops_failing_after_a_complete_run(tmp_path):
     assert shown(tmp_path, failed, bench_run([timing("test_a", 1)], 1) | {"complete": True}).failures == []
 
 
+def test_a_complete_run_on_another_machine_does_not_clear_a_failed_benchmark(tmp_path):
+    failed = with_failed_case(bench_run([], 0), "test_speed.py::test_a")
+    passing = [timing("test_a", 1)]
+    assert shown(tmp_path, failed, bench_run(passing, 1, cpu="Other CPU") | {"complete": True}).failures
+    assert not shown(tmp_path, failed, bench_run(passing, 1) | {"complete": True}).failures
+
+
 @pytest.mark.parametrize(
     ("other", "stands"),
     [(bench_run([timing("test_b", 1)], 1), False), ({}, True), (junit_run({"test_more": "error"}, 1), True)],
