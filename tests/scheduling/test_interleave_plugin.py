@@ -225,20 +225,20 @@ def test_an_interrupt_or_a_time_limit_ends_the_search(project):
 
 def test_an_interrupt_just_as_the_turn_is_given_away_waits_for_it(project):
     ran = project.write("""
-        from tensorbaton_conformance.scheduling import scheduler
+        from tensorbaton_conformance.scheduling import threads, turns
 
-        def release_and_interrupt(gate, release=scheduler.real_release):
-            scheduler.real_release = release
+        def release_and_interrupt(gate, release=turns.real_release):
+            turns.real_release = release
             release(gate)
             signal.raise_signal(signal.SIGINT)
 
         @pytest.mark.interleave
         def test_interrupted():
-            scheduler.real_release = release_and_interrupt
+            turns.real_release = release_and_interrupt
             try:
                 together(lambda: [None for _ in range(10**12) if False])
             except KeyboardInterrupt:
-                me = scheduler.managed[threading.get_ident()]
+                me = threads.managed[threading.get_ident()]
                 print("has the turn:", me.scheduler.running is me, flush=True)
                 raise
     """).pytest("-s")

@@ -11,3 +11,6 @@ class StagingMap(shared_map.StagingMap):
     def __init__(self, dtypes, capacity=0, shared=False):
         super().__init__(dtypes, capacity, shared)
         self.inner = monitor_queue.StagingMap(dtypes, capacity)
+
+    def get(self):
+        return self.inner.get()

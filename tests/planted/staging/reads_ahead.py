@@ -14,7 +14,9 @@ class StagingMap(shared_map.StagingMap):
         self.ahead = []
 
     def get(self):
-        with contextlib.suppress(TimeoutError):
-            while len(self.ahead) < 8 and self.inner.size() > 1:
-                self.ahead.append(self.inner.get(timeout=0))
-        return self.ahead.pop(0) if self.ahead else super().get()
+        if not self.ahead:
+            self.ahead.append(super().get())
+            with contextlib.suppress(TimeoutError):
+                while len(self.ahead) < 32:
+                    self.ahead.append(self.inner.get(timeout=0.1))
+        return self.ahead.pop(0)

@@ -23,6 +23,11 @@ def empty(shape, dtype=float):
     return ndarray(shape, dtype)
 
 
+def empty_like(prototype, dtype, order, *, shape):
+    assert order == "C"
+    return ndarray(shape, dtype)
+
+
 def full(shape, fill_value, dtype=None):
     array = ndarray(shape, _np.asarray(fill_value, dtype).dtype)
     array.fill(fill_value)
@@ -74,6 +79,10 @@ def stack(tup):
 
 def vstack(tup):
     return _arrays.later(lambda *parts: _np.vstack(parts), *tup)
+
+
+def tile(A, reps):
+    return _arrays.later(lambda values: _np.tile(values, reps), A)
 
 
 def _reduction(function):

@@ -193,11 +193,13 @@ def kills_lose_nothing(trial: Trial) -> None:
         processes[role] = start(role)
     wait_for(count)
     dismiss(*processes[2:])
-    for _ in range(2):
-        trial.until(lambda: not staging.size(), "the consumers to drain the map")
+    trial.until(lambda: not staging.size(), "the consumers to drain the map")
+    consumers = processes[:2]
+    while consumers:
         within_patience(trial, "a last put", _undeterred, trial, staging.put, _LAST, entry(_LAST, SMALL))
-    for consumer in processes[:2]:
-        consumer.result("the consumers to drain the map")
+        trial.until(lambda: any(map(Process.has_news, consumers)), "a consumer to get the last entry")
+        consumers.remove(done := next(filter(Process.has_news, consumers)))
+        done.result("the consumers to drain the map")
     times, in_hand = got.sum(axis=0), sum(role < 2 for role in victims)
     expect_equal(np.flatnonzero(times > 1).tolist(), [], "the keys that came out twice")
     lost = np.flatnonzero((put == 2) & (times == 0)).tolist()

@@ -1,7 +1,6 @@
 """Convolutions and other matrix products. Inside this file images are (batch, *space, channels)."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -68,10 +67,15 @@ def _image(a: Attrs, x: Array, bias: Array | None) -> Array:
     return np.moveaxis(x, 1, -1)
 
 
-def _by_tap(a: Attrs, weight: Array, filters: Any = slice(None)) -> Array:
+def _filters(a: Attrs, values: Array, part: slice) -> Array:
+    """That part of each group's filters."""
+    return values.reshape(a.num_group, -1, *values.shape[1:])[:, part].reshape(-1, *values.shape[1:])
+
+
+def _by_tap(a: Attrs, weight: Array, part: slice = slice(None)) -> Array:
     """The weights as (position in the kernel, channel of the group, filter)."""
-    taps: Array = weight.reshape(*weight.shape[:2], -1)[filters].T
-    return taps if a.scale is None else np.multiply(taps, a.scale[filters], order="C")
+    taps: Array = _filters(a, weight.reshape(*weight.shape[:2], -1), part).T
+    return taps if a.scale is None else np.multiply(taps, _filters(a, a.scale, part), order="C")
 
 
 def _windows(plan: Planner, a: Attrs, image: Array) -> Array:
@@ -116,8 +120,8 @@ def _by_patches(plan: Planner, a: Attrs, image: Array, weight: Array, bias: Arra
     groups, rank = a.num_group, len(a.kernel)
 
     def matrices(part: slice, weight: Array, *bias: Array) -> Array:
-        filters = np.arange(a.num_filter).reshape(groups, -1)[:, part].ravel()
-        rows = np.vstack([_by_tap(a, weight, filters).reshape(-1, len(filters)), *(b[filters] for b in bias)])
+        taps = _by_tap(a, weight, part)
+        rows = np.vstack([taps.reshape(-1, taps.shape[-1]), *(_filters(a, b, part) for b in bias)])
         return rows.reshape(len(rows), groups, -1).swapaxes(0, 1)
 
     width = weight[0].size + (bias is not None)

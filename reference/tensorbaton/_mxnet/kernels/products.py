@@ -21,7 +21,8 @@ def panels_of(plan: Planner, tag: str, matrices: Callable[..., Array], shape: Sh
     is_shared_out = math.prod(shape) >= tuning.LARGE_WEIGHTS and all(map(is_constant, arrays))
 
     def cut(*values: Array) -> Array:
-        panels = np.empty((*stack, columns // width, inner, width), FLOAT)
+        # Like the weights, which lie on the GPU if they come with each call there.
+        panels = np.empty_like(values[0], FLOAT, "C", shape=(*stack, columns // width, inner, width))
 
         def fill(start: int) -> None:
             panel, column = divmod(start, width)
