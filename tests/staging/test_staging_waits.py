@@ -190,6 +190,15 @@ async def test_a_thread_feeds_an_async_loop_until_it_closes():
     await producer
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_first_error_is_kept_though_the_map_was_closed_already(shared):
+    staging = tb.StagingMap(["int64"], shared=shared)
+    for error in (None, KeyError("first"), OSError("second"), None):
+        staging.close(error)
+    with pytest.raises(KeyError, match="first"):
+        staging.get(timeout=60)
+
+
 def test_a_task_whose_loop_was_closed_holds_nobody_up():
     staging, loop = tb.StagingMap(["int64"], capacity=1), asyncio.new_event_loop()
     loop.set_exception_handler(lambda *_: None)

@@ -30,7 +30,7 @@ CONTRACT = Contract(
         "errors": "a failure skips what depends on it, and a wait or `close` raises it",
         "close": "`close` finishes queued work, and later pushes raise",
         "timeout": "`wait` and `wait_all` take `timeout=`",
-        "overlap": "reads and unrelated operations run side by side, and `wait` waits for nothing else",
+        "overlap": "reads and unrelated operations run side by side, and `wait` waits only for its variable's writes",
         "lasting_errors": "every wait that depends on a failure raises, not only the first",
         "device_work": "an operation finishes only when the work that it queued on a GPU has",
         "clean_exit": "a program may end with work pending and the engine open",

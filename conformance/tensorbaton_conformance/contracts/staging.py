@@ -67,7 +67,7 @@ CONTRACT = Contract(
         "copies": "a put copies its arrays",
         "handover": "a waiting put and a waiting get of one key complete together, even on a full map",
         "timeout": "`timeout=` on every wait, and waits that yield to Ctrl-C",
-        "close": "`close(error=None)`",
+        "close": "`close(error=None)`: puts raise, and gets drain the map and then raise that error, or any",
         "placement": "`device=` and `name=`, shown as `.device` and `.name`",
         "async": "`await async_put(...)` and `await async_get(...)`, which may be cancelled",
         "processes": "`shared=True`: the map serves the processes that inherit it, or get it from `multiprocessing`",

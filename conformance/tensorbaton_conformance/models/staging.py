@@ -86,8 +86,8 @@ class StagingModel:
             case "clear":
                 return [(None, State(closed=state.closed))]
             case "close":
-                keeps = state.closed not in (None, CLOSED)
-                return [(None, state if keeps else state._replace(closed=Raised(call.words or CLOSED.kind)))]
+                # An error that comes after a plain close may be passed on or not, so any will do.
+                return [(None, state._replace(closed=state.closed or Raised(call.words or CLOSED.kind)))]
         raise ValueError(f"a staging map has no operation {call.name!r}")
 
     def initial(self) -> State:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from .. import Trial, check, search
-from ._programs import Material, draw
+from ._programs import Material, draw, draw_after_bad_call
 
 
 def _race(trial: Trial, calls: list[str], programs: int) -> None:
@@ -15,6 +15,12 @@ def _race(trial: Trial, calls: list[str], programs: int) -> None:
 def racing_calls_are_right(trial: Trial) -> None:
     """Wherever threads interrupt each other's calls, on a new op or a much used one, all are right."""
     _race(trial, ["call"] * 7 + ["bad call"], 65)
+
+
+@check("cached_op.calls-race-after-a-bad-one", "safety", deadline=120)
+def calls_race_after_a_bad_one(trial: Trial) -> None:
+    """A call that fails half way leaves nothing that two later calls then share."""
+    search(trial, partial(draw_after_bad_call, Material(trial)), programs=8, steps=250_000, unsteered=8)
 
 
 @check("cached_op.racing-builds-are-right", "safety", deadline=120)

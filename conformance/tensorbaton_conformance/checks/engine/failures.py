@@ -140,17 +140,20 @@ def overwriting_keeps_failure(trial: Trial) -> None:
 @check("engine.no-failure-is-dropped", "safety", needs=["errors"])
 def no_failure_is_dropped(trial: Trial) -> None:
     """Of two unrelated failures, reporting one does not lose the other."""
-    rig = Rig(trial)
-    jobs = [_fail_unobserved(rig, letter) for letter in "ab"]
-    errors = _remaining_reports(rig, "ab")
-    text = "".join(line for error in errors for line in traceback.format_exception(error))
-    told = [job for job in jobs if job.failure in text]
-    # An engine that cannot carry Python's exceptions must at least raise once for each.
-    if len(told) == 1 or (not told and len(errors) < 2):
-        raise Violation(
-            "both failures to come out of wait_all(), wait_all(), wait(a), wait(b) and any close()",
-            f"only that of {told[0]} did" if told else f"{len(errors)} of those calls raised",
-        )
+    for first, last in (("", "ab"), ("a", ""), ("b", "")):
+        rig = Rig(trial)
+        jobs = [_fail_unobserved(rig, letter) for letter in "ab"]
+        errors = [error for letter in first if (error := rig.wait(letter).wait("the wait to end"))]
+        errors += _remaining_reports(rig, last)
+        text = "".join(line for error in errors for line in traceback.format_exception(error))
+        told = [job for job in jobs if job.failure in text]
+        # An engine that cannot carry Python's exceptions must at least raise once for each.
+        if len(told) == 1 or (not told and len(errors) < 2):
+            calls = [*map("wait({})".format, first), *["wait_all()"] * 2, *map("wait({})".format, last)]
+            raise Violation(
+                f"both failures to come out of {', '.join(calls)} and any close()",
+                f"only that of {told[0]} did" if told else f"{len(errors)} of those calls raised",
+            )
 
 
 @check("engine.timeout-keeps-failure", "safety", needs=["errors", "timeout"])

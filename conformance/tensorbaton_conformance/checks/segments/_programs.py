@@ -53,6 +53,13 @@ def draw_unsynchronised(trial: Trial, parties: Parties, rng: random.Random) -> "
     return SegmentsRace(trial, parties, setting, None, schedules=12)
 
 
+def draw_long(trial: Trial, parties: Parties, rng: random.Random) -> "SegmentsRace":
+    """Messages so long that an implementation may work on them piece by piece."""
+    steps = ((rng.choice(_CALLS), rng.choice(_CALLS)), ("round", "round"))
+    setting = _Setting(2, 1_100_003, {}, False, steps, False, (rng.choice((1, 2)), rng.getrandbits(32)))
+    return SegmentsRace(trial, parties, setting, None)
+
+
 def draw(trial: Trial, parties: Parties, rng: random.Random, strict: bool) -> "SegmentsRace":
     ranks, options = rng.choice((2, 2, 3, 3)), {}
     if trial.claims("unsynchronised") and strict and rng.random() < 0.8:

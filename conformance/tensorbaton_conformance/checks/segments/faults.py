@@ -263,16 +263,14 @@ def bad_arguments(trial: Trial, peer: Peer) -> None:
 
 @check("segments.uneven-rounds-are-an-error", "behaviour", needs=["peer_loss"], ranks=(2,))
 def uneven_rounds_are_an_error(trial: Trial, peer: Peer) -> None:
-    """A rank that waits for a message from one that is closing the segment gets an error, and so does that one."""
+    """A rank that waits for a message from one that is closing the segment gets an error, and the close ends."""
     group = peer.new_group()
     exchange = Exchange(trial, peer, group=group)
     require(exchange.segment, "close")
     exchange.round(0)
     if peer.rank == 0:
-        with peer.expecting("close to raise, as the other rank has begun one more round"):
-            expect_raises(
-                exchange.segment.close, "close to raise, as the other rank has begun one more round"
-            )
+        with peer.expecting("close to end, though the other rank has begun one more round"):
+            raised(exchange.segment.close)  # one that waits for nobody cannot know
     else:
         expect_raises(lambda: exchange.round(1), "a round with a closing rank to raise")
     peer.meet()

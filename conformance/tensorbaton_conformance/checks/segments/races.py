@@ -10,7 +10,7 @@ import numpy as np
 from ...trial.peer import Peer
 from .. import NotOffered, Parties, Trial, check, expect_close, expect_equal, search
 from ._exchange import A_WHILE, Exchange, parameters_of
-from ._programs import draw, draw_unsynchronised
+from ._programs import draw, draw_long, draw_unsynchronised
 
 
 @check("segments.rounds-in-step", "safety", ranks=(2, 3, 4))
@@ -63,6 +63,13 @@ def races_lose_nothing(trial: Trial) -> None:
     Under `peer_loss` a rank may be killed at any step.
     """
     _race(trial, strict=False, programs=40)
+
+
+@check("segments.long-messages-race", "safety", needs=["join"])
+def long_messages_race(trial: Trial) -> None:
+    """Wherever a rank is held up inside a message of a million elements, the other does not write over it."""
+    drawn = partial(draw_long, trial, Parties(trial, on_processes=True))
+    search(trial, drawn, programs=4, steps=40_000, unsteered=0)
 
 
 @check("segments.unsynchronised-races-lose-nothing", "safety", needs=["join", "unsynchronised"])

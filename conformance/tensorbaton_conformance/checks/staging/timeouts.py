@@ -1,14 +1,17 @@
 """Waits that end early, by a timeout or by Ctrl-C, and must then have done nothing."""
 
+import itertools
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 from ...workers.idle import sleep_mark
-from .. import Trial, Violation, check, expect, expect_equal, expect_raises
+from .. import Race, Threads, Trial, Violation, check, expect, expect_equal, expect_raises, search
 from ._maps import WordMap, if_claimed, numbered, results
 
 
@@ -70,6 +73,66 @@ def timeout_is_not_restarted(trial: Trial) -> None:
             expect(isinstance(get.error, TimeoutError), "TimeoutError", f"it ended with {get.error!r}")
             return
     raise Violation(f"{get.name} to end while other keys come and go", "it was still waiting after 4 s")
+
+
+@dataclass
+class _Outrun(Race):
+    trial: Trial
+    name: str
+
+    schedules = 2
+
+    def story(self) -> str:
+        return (
+            f"A {self.name} waits, and another thread keeps taking back what it has just made ready for it."
+        )
+
+    def play(self) -> None:
+        staging, threads = WordMap(self.trial, capacity=1), Threads(self.trial, self.expected)
+        keys = itertools.count()
+        calls: dict[str, Callable[..., object]] = {
+            "put": lambda timeout: staging.put(next(keys), "v", timeout=timeout),
+            "get": staging.get,
+        }
+        if self.name == "put":
+            calls["put"](timeout=None)
+        waiting, other = calls.pop(self.name), calls.popitem()[1]
+
+        def wait() -> None:
+            began = time.monotonic()
+            with suppress(Exception):  # its class is for another check
+                waiting(timeout=1)
+            waited = time.monotonic() - began
+            expect(waited < 4, f"a {self.name} with timeout=1 to end in time", f"it took {waited:.1f} s")
+
+        def outrun() -> None:
+            for _ in range(12):
+                time.sleep(0.4)
+                with suppress(Exception):
+                    other(timeout=0)
+                    waiting(timeout=0)
+
+        threads.run([wait, outrun], sleeps=10)
+
+
+@check("staging.lost-turns-do-not-restart-a-timeout", "behaviour", needs=["capacity", "timeout"])
+def lost_turns_do_not_restart_a_timeout(trial: Trial) -> None:
+    """A timeout covers the whole call, however often it is woken and finds the entry or the room gone again."""
+    search(
+        trial, lambda rng: _Outrun(trial, rng.choice(("get", "put"))), programs=12, steps=10**6, unsteered=0
+    )
+
+
+@check("staging.timed-out-put-holds-nobody-up", "safety", needs=["memory_limit", "timeout"])
+def timed_out_put_holds_nobody_up(trial: Trial) -> None:
+    """When a large put times out, the smaller ones that have room go on, though nothing else happens."""
+    staging = WordMap(trial, memory_limit=6)
+    staging.put(0, "aaa")
+    large = trial.start("a put of 5 letters", staging.put, 1, "bbbbb", timeout=0.2)
+    large.settle()
+    small = [staging.start_put(key, "c") for key in (2, 3)]
+    large.wait("a put that has no room to time out")
+    results(small, "it has room, and the put before it has timed out")
 
 
 @check("staging.ctrl-c-consumes-nothing", "behaviour", needs=["capacity", "timeout"])

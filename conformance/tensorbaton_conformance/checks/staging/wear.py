@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -91,3 +92,26 @@ def depth_may_rise_and_fall(trial: Trial) -> None:
                         )
                     held.remove(found)
         staging.expect_drained_as([(key, f"v{key}") for key in held], "at the end")
+
+
+@check("staging.order-outlasts-keyed-gets", "behaviour", needs=["keyed"])
+def order_outlasts_keyed_gets(trial: Trial) -> None:
+    """However many entries were taken by key from among the others, keyless gets take the rest in order."""
+    rng = trial.rng
+    for options in [{}, *[{"ordered": True}] * trial.claims("ordered")]:
+        staging, held = WordMap(trial, **options), list[int]()
+        keys = iter(rng.permutation(200_000 if trial.full else 20_000).tolist())
+        for turn in trial.rounds(6, 60):
+            with trial.expecting("calls that need not wait to return"):
+                for key in itertools.islice(keys, (40, 300, 2500)[turn % 3]):
+                    staging.put(key, "v")
+                    held.append(key)
+                for _ in range(int(len(held) * rng.uniform(0.7, 0.9))):
+                    staging.get(held.pop(rng.integers(len(held))))
+                held = sorted(held) if options else held
+                count = len(held) - int(rng.integers(4))
+                found = [key for key, _ in staging.take(count)]
+            expect_equal(
+                found, held[:count], f"the keys that are left, {'smallest' if options else 'oldest'} first"
+            )
+            del held[:count]

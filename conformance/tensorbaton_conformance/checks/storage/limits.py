@@ -80,10 +80,15 @@ def close_frees_resources(trial: Trial) -> None:
     """Closed storages and refused calls leave no descriptor or mapping behind."""
 
     def cycle() -> None:
-        with closing(create(trial, 100)) as storage:
+        with closing(create(trial, 101)) as storage:
             contents(trial, storage.name)
             attempt(contents, trial, trial.unique_name())
             attempt(create, trial, 100, "float32", storage.name)
+            attempt(contents, trial, storage.name, "complex64")  # which does not divide its size
+            attempt(contents, trial, storage.name, "no such dtype")
+        for refused in (attempt(create, trial, -1), attempt(create, trial, 1, "no such dtype")):
+            if refused is not None:
+                refused.close()
 
     cycle()  # the first may start helpers
     before, cycles = _resources(), 30
