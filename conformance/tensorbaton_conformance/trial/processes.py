@@ -159,6 +159,10 @@ class Process(Link):
         self.wait()
         self.connection.close()
 
+    def kill_unnoticed(self) -> None:
+        """SIGKILL, but leave it a zombie, as a parent does that is busy waiting for something else."""
+        os.kill(self.pid, signal.SIGKILL)
+
     def _signs_of_life(self) -> list[Connection | int]:
         return [self.connection] if self.exit_code is not None else [self.connection, self.exit_signal]
 

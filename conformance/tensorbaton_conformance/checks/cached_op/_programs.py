@@ -3,6 +3,8 @@
 import functools
 import itertools
 import random
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -121,3 +123,39 @@ class OpRace(Race):
         source.fill(np.nan)
         example.verify(outputs := future.result() if future else outputs)
         kept.append((example, outputs))
+
+
+class Eviction(Race):
+    """The only choice is where in the call the other thread comes, so a few schedules go far."""
+
+    schedules = 56
+
+    def __init__(self, material: Material, rng: random.Random) -> None:
+        self._material, self._flags = material, rng.choice(flag_settings(material.trial))
+
+    def story(self) -> str:
+        return (
+            f"An op with {self._flags or 'no flags'} has been called with the shape {_SHAPES[0]}.\n"
+            "At once, thread A calls it with that again, and thread B with 70 other shapes."
+        )
+
+    def play(self) -> None:
+        network, begun = "tiny-convolution", threading.Event()
+        op = self._material.subject(network, 0).build(self._flags)
+        example = self._material.example(network, 0, 0, 0)
+        example.run(op)
+
+        def call() -> None:
+            begun.set()
+            example.run(op)
+
+        def bring_others() -> None:
+            begun.wait()
+            time.sleep(0)  # gives way, or in half the schedules all this would come before the call
+            first, *others = (np.ones(shape, np.float32) for shape in _SHAPES[1:71])
+            op(data=first)  # watched, which shows the scheduler what the threads share
+            with scheduling.unwatched():
+                for image in others:
+                    op(data=image)
+
+        Threads(self._material.trial, self.expected).run([call, bring_others])

@@ -3,7 +3,7 @@
 from functools import partial
 
 from .. import Trial, check, search
-from ._programs import Material, draw, draw_after_bad_call
+from ._programs import Eviction, Material, draw, draw_after_bad_call
 
 
 def _race(trial: Trial, calls: list[str], programs: int) -> None:
@@ -21,6 +21,12 @@ def racing_calls_are_right(trial: Trial) -> None:
 def calls_race_after_a_bad_one(trial: Trial) -> None:
     """A call that fails half way leaves nothing that two later calls then share."""
     search(trial, partial(draw_after_bad_call, Material(trial)), programs=8, steps=250_000, unsteered=8)
+
+
+@check("cached_op.calls-race-an-eviction", "safety", deadline=120)
+def calls_race_an_eviction(trial: Trial) -> None:
+    """Wherever a call is held up while another thread brings 70 new shapes, it comes out right."""
+    search(trial, partial(Eviction, Material(trial)), programs=2, steps=250_000, unsteered=2)
 
 
 @check("cached_op.racing-builds-are-right", "safety", deadline=120)

@@ -1,11 +1,13 @@
 """The end of an engine's life."""
 
+import contextlib
 import time
+from functools import partial
 
 import psutil
 
 from ...models.engine import Access
-from .. import Link, Trial, check, expect, settle
+from .. import Link, Trial, check, expect, expect_equal, settle
 from ._rig import Rig, expect_fewer
 
 
@@ -39,6 +41,25 @@ def push_after_close(trial: Trial) -> None:
     job = other.push(writes="a")
     other.wait("a").result("another engine to go on working")
     job.expect_done("on another engine")
+
+
+@check("engine.other-engines-are-strangers", "behaviour", needs=["close"])
+def other_engines_are_strangers(trial: Trial) -> None:
+    """An operation of one engine may push to another, and is refused like any caller once that is closed."""
+    rig, other = Rig(trial), Rig(trial)
+    accepted: list[str] = []
+
+    def push_there(when: str) -> None:
+        with contextlib.suppress(Exception):
+            other.submit(lambda: None, Access(writes="a"))
+            accepted.append(when)
+
+    for when in ("open", "closed"):
+        rig.submit(partial(push_there, when), Access(writes="a"))
+        rig.wait("a").result(f"an operation to end that pushes to another engine, which is {when}")
+        if when == "open":
+            other.close().result("the other engine to close")
+    expect_equal(accepted, ["open"], "the states in which the other engine accepted a push")
 
 
 @check("engine.close-leaves-no-thread", "safety", needs=["close"])

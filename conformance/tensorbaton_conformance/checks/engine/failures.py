@@ -113,6 +113,23 @@ def failure_spares_the_rest(trial: Trial) -> None:
     later.expect_done("after an unrelated failure was reported")
 
 
+@check("engine.failure-spares-earlier-work", "safety", needs=["errors"])
+def failure_spares_earlier_work(trial: Trial) -> None:
+    """An operation that is bound to be skipped waits its turn, and spoils nothing that was pushed before it."""
+    rig = Rig(trial)
+    rig.push(writes="a", fails=True)
+    rig.wait("a").wait("wait(a) to end")
+    slow = rig.push(writes="b", held=True)
+    earlier = [rig.push("b", "c"), rig.push(writes="b")]
+    rig.push("a", "b")
+    settle()
+    slow.released.set()
+    rig.wait("c").result("wait(c) to return: c was made from b before anything spoilt b")
+    _remaining_reports(rig, "b")
+    for job in earlier:
+        job.expect_done("though a later write to b depends on a failure")
+
+
 @check("engine.exit-in-an-operation", "safety", needs=["errors"])
 def exit_in_an_operation(trial: Trial) -> None:
     """Operations that call `sys.exit`, which is no `Exception`, leave no wait hanging and the engine at work."""

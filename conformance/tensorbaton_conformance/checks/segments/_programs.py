@@ -3,7 +3,7 @@
 import contextlib
 import os
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ... import scheduling
 from .. import Parties, Race, Trial, Verdict, expect, expect_equal
@@ -174,7 +175,7 @@ class _Rank:
             rank=rank, size=setting.ranks, group=self._group, expecting=trial.expecting
         )
         self._barriers = self._turn = 0
-        self._results: list[tuple[Exchange, Any, int]] = []
+        self._verifications: list[Callable[[], object]] = []
         self._add()
 
     def _add(self) -> None:
@@ -204,8 +205,8 @@ class _Rank:
             elif "barrier" in call and hasattr(self._group, "barrier"):
                 for _ in range(1 + (call == "two barriers")):
                     self._barrier()
-        for exchange, result, turn in self._results:
-            exchange.verify(result, turn)  # again, since it is the caller's to keep
+        for verify in self._verifications:
+            verify()  # again, since a result is the caller's to keep
         if self._setting.strict or "sync" not in self._setting.options:
             self._exchange.close()
 
@@ -232,24 +233,33 @@ class _Rank:
             with self._trial.expecting("the group to close"):
                 self._group.close()
 
+    def _weights(self, turn: int) -> NDArray[np.float64]:
+        """They change with every round, but a rank that fills its buffer in place gives none."""
+        calls = [step for step in self._setting.steps if step[0].startswith("round")][turn]
+        if self._setting.options or not self._trial.claims("weighted_mean"):
+            return np.ones(len(calls))
+        weights = 2.0 + (np.arange(len(calls)) + 2 * turn) % 5
+        return np.where([call == "round in place" for call in calls], 1.0, weights)
+
     def _round(self, call: str) -> None:
         exchange, segment, turn = self._exchange, self._exchange.segment, self._turn
         self._turn += 1
-        message = exchange.message(turn)
+        message, weights = exchange.message(turn), self._weights(turn)
+        weight = {} if weights[self._rank] == 1 else {"weight": float(weights[self._rank])}
         if call == "round as one call" and self._trial.claims("exchange"):
-            result = segment.exchange(message, out=message)
+            result = segment.exchange(message, out=message, **weight)
         else:
             tries = 2 * (call == "round with timeouts" and self._trial.claims("timeout"))
             if call == "round in place" and self._trial.claims("validation") and hasattr(segment, "storing"):
                 with segment.storing() as buffer:
                     buffer[...] = message
             else:
-                _impatiently(segment.store, tries, message)
+                _impatiently(partial(segment.store, **weight), tries, message)
                 message.fill(np.nan)
             segment.push()
             result = _impatiently(segment.reduce, tries)
-        exchange.verify(result, turn)
-        self._results.append((exchange, result, turn))
+        self._verifications.append(partial(exchange.verify, result, turn, weights / weights.mean()))
+        self._verifications[-1]()
 
     def _barrier(self) -> None:
         self._barriers += 1

@@ -3,12 +3,13 @@
 import signal
 import time
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ...trial.peer import Peer
-from .. import Deadline, NotRun, Trial, Violation, check, expect, expect_raises, shown
+from .. import Deadline, Link, NotRun, Trial, Violation, check, expect, expect_raises, shown
 from ._exchange import A_WHILE, Exchange, Versions, abandon, raised, require
 
 # A group has to form within its own timeout, so on a busy machine longer ones are tried. All are shorter
@@ -160,6 +161,31 @@ def _kill_rank_1(trial: Trial, peer: Peer, last_act: Callable[[], object]) -> No
     _expect_loss(peer, lambda: exchange.round(1), "a round")
     peer.meet()
     abandon(group)
+
+
+def _one_round_as(trial: Trial, rank: int, name: str) -> Exchange:
+    with trial.expecting("a parent and its child to form a group"):
+        group = trial.impl.Group.join(name, rank, 2)
+    peer: Any = SimpleNamespace(rank=rank, size=2, group=group, expecting=trial.expecting)
+    (exchange := Exchange(trial, peer)).round(0)
+    return exchange
+
+
+def _stay_as_rank_1(trial: Trial, link: Link, name: str) -> None:
+    with _one_round_as(trial, 1, name):
+        link.send()
+        link.receive()
+
+
+@check("segments.killed-rank-is-a-zombie", "safety", needs=["peer_loss", "join"])
+def killed_rank_is_a_zombie(trial: Trial) -> None:
+    """A rank gets an error when another is killed, though that is its child and it has not yet reaped it."""
+    child = trial.process(_stay_as_rank_1, name := trial.unique_name())
+    exchange = _one_round_as(trial, 0, name)
+    child.receive("the child to finish its round")
+    child.kill_unnoticed()
+    with trial.expecting(expected := "a round to raise, as it needs a rank that was killed"):
+        expect_raises(lambda: exchange.round(1), expected)
 
 
 @check("segments.killed-before-acknowledging", "safety", needs=["peer_loss", "join"], ranks=(2,))

@@ -22,6 +22,13 @@ def clear_forgets_everything(trial: Trial) -> None:
         staging.put(1, "a" * 7)
         staging.clear()
         staging.expect_all_memory_free(10, "after clear()")
+    if all(map(trial.claims, ("memory_limit", "partial", "keyed"))):
+        staging = WordMap(trial, components=2, memory_limit=10)
+        staging.put(1, "aaaa bb")
+        staging.put(2, "ccc", [1])
+        staging.get(1, [0])
+        staging.clear()
+        staging.expect_all_memory_free(10, "after clear() of entries that were put or taken in part")
 
 
 @check("staging.waiters-survive-clear", "safety", needs=["capacity", "clear"])

@@ -81,7 +81,7 @@ def kills_are_heard(trial: Trial) -> None:
     staging, lost = shared_map(trial), _peer_lost(trial)
     victim, leaver, waiter = _holder(trial, staging), _holder(trial, staging), Waiter(trial, staging, "get")
     dismiss(leaver)
-    victim.kill()
+    victim.kill_unnoticed()
     outcome = waiter.outcome("a get that waits in another process to raise, since a holder was killed")
     expect(
         str(outcome).startswith(f"{lost.__name__}:") or lost is ConnectionError,

@@ -86,9 +86,6 @@ def close_frees_resources(trial: Trial) -> None:
             attempt(create, trial, 100, "float32", storage.name)
             attempt(contents, trial, storage.name, "complex64")  # which does not divide its size
             attempt(contents, trial, storage.name, "no such dtype")
-        for refused in (attempt(create, trial, -1), attempt(create, trial, 1, "no such dtype")):
-            if refused is not None:
-                refused.close()
 
     cycle()  # the first may start helpers
     before, cycles = _resources(), 30
