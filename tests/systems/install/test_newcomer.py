@@ -81,9 +81,8 @@ def test_a_slowdown_is_gated_and_published(shell, tmp_path):
     commit_all(tmp_path)
     code.write_text("def total(prices):\n    return sum(map(int, map(str, prices)))\n")
     assert "total (shop.py:1)" in shell("tensorbaton gate HEAD", status=1)
-    shell(
-        "pytest --junitxml results/tests.xml --benchmark-json results/bench.json && tensorbaton record results"
-    )
+    shell("mkdir -p results && pytest --junitxml results/tests.xml --benchmark-json results/bench.json")
+    shell("tensorbaton record results")
     shell("tensorbaton report tensorbaton-history")
     assert "test_sorting" in (tmp_path / "tensorbaton-report" / "index.html").read_text()
 

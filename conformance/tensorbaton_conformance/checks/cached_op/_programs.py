@@ -60,9 +60,9 @@ def draw(material: Material, calls: list[str], rng: random.Random) -> "OpRace":
     return OpRace(material, network, flags, tuple(before), Program((), threads, (Step("call", shapes[-1]),)))
 
 
-def draw_after_bad_call(material: Material, rng: random.Random) -> "OpRace":
-    """Calls of one shape, since those are the ones that would share a buffer."""
-    before = (Step("call"),) * rng.randint(0, 1) + (Step("bad call"),) * rng.randint(1, 2)
+def draw_alike(material: Material, pasts: list[list[str]], rng: random.Random) -> "OpRace":
+    """Two calls of one shape, which would share a plan or a buffer, after one of those series of calls."""
+    before = tuple(map(Step, rng.choice(pasts)))
     flags = rng.choice(flag_settings(material.trial))
     return OpRace(material, "branches", flags, before, Program((), ((Step("call"),),) * 2, ()))
 

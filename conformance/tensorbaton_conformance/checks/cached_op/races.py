@@ -3,7 +3,7 @@
 from functools import partial
 
 from .. import Trial, check, search
-from ._programs import Eviction, Material, draw, draw_after_bad_call
+from ._programs import Eviction, Material, draw, draw_alike
 
 
 def _race(trial: Trial, calls: list[str], programs: int) -> None:
@@ -11,16 +11,21 @@ def _race(trial: Trial, calls: list[str], programs: int) -> None:
     search(trial, drawn, programs=programs, steps=25_000 * programs, unsteered=programs, early_timeouts=True)
 
 
+def _race_alike(trial: Trial, pasts: list[list[str]]) -> None:
+    search(trial, partial(draw_alike, Material(trial), pasts), programs=8, steps=250_000, unsteered=8)
+
+
 @check("cached_op.racing-calls-are-right", "safety", deadline=120)
 def racing_calls_are_right(trial: Trial) -> None:
     """Wherever threads interrupt each other's calls, on a new op or a much used one, all are right."""
     _race(trial, ["call"] * 7 + ["bad call"], 65)
+    _race_alike(trial, [[]])
 
 
 @check("cached_op.calls-race-after-a-bad-one", "safety", deadline=120)
 def calls_race_after_a_bad_one(trial: Trial) -> None:
     """A call that fails half way leaves nothing that two later calls then share."""
-    search(trial, partial(draw_after_bad_call, Material(trial)), programs=8, steps=250_000, unsteered=8)
+    _race_alike(trial, [["bad call"], ["bad call"] * 2, ["call", "bad call"]])
 
 
 @check("cached_op.calls-race-an-eviction", "safety", deadline=120)
