@@ -80,7 +80,9 @@ def test_group_sizes_that_were_left_out_are_named(tmp_path):
     pytest.importorskip("mpi4py")
     from tensorbaton_conformance.registry import load_checks
 
-    id = next(one.id for one in load_checks(["segments"]) if min(one.ranks) <= 4 < max(one.ranks))
+    id = next(
+        one.id for one in load_checks(["segments"]) if one.ranks and min(one.ranks) <= 4 < max(one.ranks)
+    )
     ran = tensorbaton(
         tmp_path, "check", "--transport=mpi", "--only", id, "--require", id, "--json=results.json"
     )

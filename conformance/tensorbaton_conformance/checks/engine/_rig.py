@@ -5,7 +5,6 @@ import inspect
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
 from ...contracts.engine import Engine
 from ...models.engine import Access
@@ -14,11 +13,14 @@ from .. import Call, Deadline, Trial, expect
 WORKERS = 4
 
 
-def new_engine(trial: Trial) -> Engine:
-    parameters: Any = ()
+def takes_workers(trial: Trial) -> bool:
     with contextlib.suppress(TypeError, ValueError):  # compiled code has no signature
-        parameters = inspect.signature(trial.impl.Engine).parameters
-    engine: Engine = trial.impl.Engine(workers=WORKERS) if "workers" in parameters else trial.impl.Engine()
+        return "workers" in inspect.signature(trial.impl.Engine).parameters
+    return False
+
+
+def new_engine(trial: Trial) -> Engine:
+    engine: Engine = trial.impl.Engine(workers=WORKERS) if takes_workers(trial) else trial.impl.Engine()
     return engine
 
 

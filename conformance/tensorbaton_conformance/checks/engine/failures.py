@@ -79,6 +79,24 @@ def failure_skips_dependents(trial: Trial) -> None:
         _expect_skipped(*dependents)
 
 
+@check("engine.failure-skips-a-long-chain", "safety", needs=["errors"])
+def failure_skips_a_long_chain(trial: Trial) -> None:
+    """A failure with over a thousand operations queued behind it, each on the last, skips them all."""
+    rig, ran = Rig(trial), list[None]()
+    cause = rig.push(writes="a", held=True, fails=True)
+
+    def push_chain() -> None:
+        for access in (Access("a", "b"), Access("b", "a")) * 600:
+            rig.submit(lambda: ran.append(None), access)
+            trial.advance()
+
+    trial.start("the pushes", push_chain).result("pushes behind a running operation to return")
+    cause.released.set()
+    _expect_report(rig.wait("a"), "the failure at the start of the chain")
+    _remaining_reports(rig)
+    expect(not ran, "the whole chain to be skipped", f"{len(ran)} of its operations ran")
+
+
 @check("engine.raising-does-not-free-dependents", "behaviour", needs=["errors"])
 def raising_does_not_free_dependents(trial: Trial) -> None:
     """What was pushed before a failure was raised, and gets its turn only afterwards, still passes the failure on."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ...models.engine import Access
 from .. import Call, Hang, Trial, check, expect, shown
-from ._rig import Job, Rig
+from ._rig import WORKERS, Job, Rig, takes_workers
 
 _LIMIT = 0.05
 
@@ -76,11 +76,11 @@ def _expect_started(trial: Trial, job: Job, why: str) -> None:
 
 @check("engine.reads-overlap", "behaviour", needs=["overlap"])
 def reads_overlap(trial: Trial) -> None:
-    """Neighbouring reads run side by side, also when one write releases them together."""
+    """Neighbouring reads run side by side, one for each worker, also when one write releases them together."""
     rig = Rig(trial)
     write = rig.push(writes="a", held=True)
     for _ in range(2):
-        reads = [rig.push("a", held=True) for _ in range(2)]
+        reads = [rig.push("a", held=True) for _ in range(WORKERS if takes_workers(trial) else 2)]
         write.released.set()
         for read in reads:
             _expect_started(trial, read, "beside another read")

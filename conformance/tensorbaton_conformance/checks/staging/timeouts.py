@@ -137,13 +137,19 @@ def timed_out_put_holds_nobody_up(trial: Trial) -> None:
 
 @check("staging.ctrl-c-consumes-nothing", "behaviour", needs=["capacity", "timeout"])
 def ctrl_c_consumes_nothing(trial: Trial) -> None:
-    """Ctrl-C ends a waiting get or put, which has then taken or stored nothing."""
+    """Ctrl-C ends a waiting get or put, which has then taken or stored nothing, and takes no later wake-up."""
     staging = WordMap(trial, capacity=1)
     _interrupt(trial, "a waiting get", staging.get)
+    get = staging.park_get()
+    staging.put(0, "v0")
+    expect_equal(results([get], "the get before it was interrupted"), numbered([0]), "the next get's result")
     staging.put(1, "v1")
     _interrupt(trial, "a waiting put", partial(staging.put, 2, "v2"))
-    staging.expect_drained_as(numbered([1]), "after a get and a put were interrupted")
-    staging.expect_room(3, "v3", since="the map is empty")
+    put = staging.park_put(3, "v3")
+    staging.expect_get((1, "v1"))
+    results([put], "the put before it was interrupted, and a get has made room")
+    staging.expect_drained_as(numbered([3]), "after a get and a put were interrupted")
+    staging.expect_room(4, "v4", since="the map is empty")
 
 
 def _interrupt(trial: Trial, name: str, call: Callable[[], object]) -> None:

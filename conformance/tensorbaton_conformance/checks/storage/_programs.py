@@ -69,6 +69,16 @@ def draw(trial: Trial, parties: Parties, rng: random.Random, strict: bool) -> "S
     return StorageRace(trial, parties, setting, Program(before, tuple(scripts), ()), kill)
 
 
+def draw_succession(trial: Trial, parties: Parties, rng: random.Random) -> "StorageRace":
+    """One who is slow to let go meets the name's next owner."""
+    slow = rng.randrange(2)
+    scripts = sorted([((slow, "close"),), ((1 - slow, "close"), (1 - slow, "create"))])
+    program = Program(((0, "create"), (1, "attach")), tuple(scripts), ())
+    race = StorageRace(trial, parties, _Setting(100, False, False), program, None)
+    race.schedules = 150
+    return race
+
+
 @dataclass
 class StorageRace(Race):
     trial: Trial

@@ -6,7 +6,7 @@ from multiprocessing import resource_tracker, shared_memory
 
 from .. import Parties, Trial, check, expect, search
 from .._private_folder import use_private_folder
-from ._programs import draw
+from ._programs import draw, draw_succession
 from ._steps import contents, create
 
 
@@ -22,6 +22,13 @@ def _race(trial: Trial, on_processes: bool, strict: bool, programs: int) -> None
 def racing_threads_lose_nothing(trial: Trial) -> None:
     """While threads create, attach, close and sweep one name, each gets a whole storage or none, and keeps it."""
     _race(trial, on_processes=False, strict=False, programs=120)
+
+
+@check("storage.slow-close-spares-successor", "safety")
+def slow_close_spares_successor(trial: Trial) -> None:
+    """Wherever a close is held up while the other holder closes and creates the name anew, the new one lasts."""
+    drawn = partial(draw_succession, trial, Parties(trial, on_processes=False))
+    search(trial, drawn, programs=2, steps=10**6, unsteered=100)
 
 
 @check("storage.racing-processes-lose-nothing", "safety")
