@@ -98,7 +98,8 @@ def test_a_putting_that_fails_leaves_no_entry(shared):
 def test_any_dtype_and_order_of_elements_arrives(dtype, rows):
     staging, array = tb.StagingMap([dtype], shared=True), np.arange(rows * 3).astype(dtype).reshape(3, rows).T
     staging.put(0, [array])
-    np.testing.assert_array_equal(staging.get()[1][0], array, strict=True)
+    _, [got] = staging.get()
+    assert (got.dtype, got.tolist()) == (array.dtype, array.tolist())
 
 
 def test_what_cannot_be_shared_is_refused(staging):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import pytest
-from hypothesis import HealthCheck, Phase, is_hypothesis_test, reject, settings
+from hypothesis import HealthCheck, Phase, reject, settings
 from hypothesis.errors import StopTest, UnsatisfiedAssumption
 
 from ...workers.agent import Abandoned, Rank
@@ -39,7 +39,7 @@ class _OthersAreStuck(BaseException):
 @contextlib.contextmanager
 def in_step(item: Any, rank: Rank, seed: int) -> Iterator[None]:
     test = getattr(item, "obj", None)
-    if not (test and is_hypothesis_test(test)):
+    if not (test and getattr(test, "is_hypothesis_test", False)):  # old versions export no function for it
         yield
         return
     is_machine = not hasattr(test, "hypothesis")
