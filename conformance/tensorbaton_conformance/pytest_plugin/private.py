@@ -141,7 +141,8 @@ def set_hypothesis_settings(test: Any, settings: Any) -> None:
 @contextlib.contextmanager
 def hypothesis_seeded(seed: int | None) -> Iterator[None]:
     """Also without the constants that it gathers from the modules that this process happens to have imported."""
-    core, providers = sys.modules["hypothesis.core"], sys.modules["hypothesis.internal.conjecture.providers"]
+    core = sys.modules["hypothesis.core"]
+    providers = sys.modules.get("hypothesis.internal.conjecture.providers")  # old versions gather none
     with (
         replaced(providers, "_get_local_constants", getattr(providers, "Constants", None)),
         replaced(
