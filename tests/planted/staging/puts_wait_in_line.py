@@ -17,7 +17,10 @@ class StagingMap(monitor_map.StagingMap):
                 super().put(key, values, indices, timeout)
             finally:
                 self.line = tuple(other for other in self.line if other != key)
-                self.wake()
+                self.tell_the_next()
+
+    def tell_the_next(self):
+        self.wake()
 
     def has_room(self, key, parts):
         return self.line[0] == key and super().has_room(key, parts)

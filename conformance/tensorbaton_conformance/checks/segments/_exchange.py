@@ -4,6 +4,7 @@ import inspect
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -199,6 +200,13 @@ class Versions:
                     raise Hang(expected, f"the last to arrive were {self.used}")
                 if not self.reduce():
                     time.sleep(0.002)
+
+
+def joined(trial: Trial, name: str, rank: int, size: int) -> Any:
+    """What `Exchange` needs of a peer, for a rank whose process the check has started itself."""
+    with trial.expecting("the ranks to form a group"):
+        group = trial.impl.Group.join(name, rank, size)
+    return SimpleNamespace(rank=rank, size=size, group=group, expecting=trial.expecting)
 
 
 def unpacked(result: Any) -> tuple[Any, Any, Any]:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 
 from ... import scheduling
 from .. import Parties, Race, Trial, Verdict, expect, expect_equal
-from ._exchange import Exchange, Versions, abandon, parameters_of
+from ._exchange import Exchange, Versions, abandon, joined, parameters_of
 
 _CALLS = ("round", "round", "round", "round in place", "round with timeouts", "round as one call")
 _PUSHES = {"push": 1, "push twice": 2, "push thrice": 3, "push often": 9}
@@ -169,11 +168,8 @@ def _perform(
 class _Rank:
     def __init__(self, trial: Trial, setting: _Setting, name: str, board: Path, rank: int) -> None:
         self._trial, self._setting, self._board, self._rank = trial, setting, board, rank
-        with trial.expecting("the ranks to form a group"):
-            self._group = trial.impl.Group.join(name, rank, setting.ranks)
-        self._peer: Any = SimpleNamespace(
-            rank=rank, size=setting.ranks, group=self._group, expecting=trial.expecting
-        )
+        self._peer = joined(trial, name, rank, setting.ranks)
+        self._group = self._peer.group
         self._barriers = self._turn = 0
         self._verifications: list[Callable[[], object]] = []
         self._add()

@@ -3,14 +3,13 @@
 import signal
 import time
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ...trial.peer import Peer
 from .. import Deadline, Link, NotRun, Trial, Violation, check, expect, expect_raises, shown
-from ._exchange import A_WHILE, Exchange, Versions, abandon, raised, require
+from ._exchange import A_WHILE, Exchange, Versions, abandon, joined, raised, require
 
 # A group has to form within its own timeout, so on a busy machine longer ones are tried. All are shorter
 # than the stillness that counts as a hang.
@@ -164,10 +163,8 @@ def _kill_rank_1(trial: Trial, peer: Peer, last_act: Callable[[], object]) -> No
 
 
 def _one_round_as(trial: Trial, rank: int, name: str) -> Exchange:
-    with trial.expecting("a parent and its child to form a group"):
-        group = trial.impl.Group.join(name, rank, 2)
-    peer: Any = SimpleNamespace(rank=rank, size=2, group=group, expecting=trial.expecting)
-    (exchange := Exchange(trial, peer)).round(0)
+    exchange = Exchange(trial, joined(trial, name, rank, 2))
+    exchange.round(0)
     return exchange
 
 
