@@ -288,7 +288,11 @@ def threads_with_communicators_of_their_own(comm):
         for step in range(50):
             assert own.Dup().sendrecv(step, 1 - own.rank) == step if step < 2 else own.allreduce(1) == 2
 
-    threads = [threading.Thread(target=talk, args=(comm.Dup(),)) for _ in range(2)]
+    owns = [comm.Dup(), comm.Dup()]
+    for own in owns:
+        # mpi4py holds the GIL while a communicator's first pickled reduction waits for the other ranks.
+        own.allreduce(1)
+    threads = [threading.Thread(target=talk, args=(own,)) for own in owns]
     for thread in threads[:: -1 if comm.rank else 1]:
         thread.start()
     for thread in threads:
