@@ -13,7 +13,7 @@ _CLAIMS = {
     "cached_op": "static submit clone",
     "segments": (
         "topologies reductions unsynchronised partial info timeout peer_loss validation weighted_mean exchange"
-        " short_floats"
+        " short_floats threads ranks_in_threads"
     ),
 }
 

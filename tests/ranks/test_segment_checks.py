@@ -61,6 +61,8 @@ def test_an_implementation_with_only_join_is_unsupported_over_mpi():
 def test_the_planted_bugs_start_from_a_correct_base():
     names = ["slow-reader", "races-lose-nothing", "storing", "late-arrival", "number-reuse", "nothing-left"]
     assert {result.status for result in results_of("planted.segments.mailboxes", *names)} == {"passed"}
+    names = ["threads-share-a-segment", "ranks-in-threads-lose-nothing"]
+    assert {result.status for result in results_of("planted.segments.locked", *names)} == {"passed"}
 
 
 def test_a_crash_names_its_rank_and_what_was_expected(tmp_path):

@@ -4,6 +4,7 @@ import ctypes
 import multiprocessing
 import os
 import queue
+import select
 import signal
 import socket
 import socketserver
@@ -89,6 +90,42 @@ def test_a_time_stamp_that_needs_a_real_sleep(tmp_path):
         assert (tmp_path / "second").stat().st_mtime - (tmp_path / "first").stat().st_mtime > 0.35
 
     assert named_by(touch_twice)
+
+
+def test_a_loop_of_short_polls_gives_way():
+    def talk():
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            poller = select.poll()
+            poller.register(ours, select.POLLIN)
+            together(
+                lambda: next(filter(None, iter(lambda: poller.poll(5), None))),
+                lambda: (time.sleep(20), theirs.send(b".")),
+            )
+
+    assert "compiled code" not in named_by(talk)
+
+
+def test_a_poll_hears_a_thread_from_before_the_test():
+    ours, theirs = socket.socketpair()
+
+    def echo():
+        while theirs.recv(1):
+            time.sleep(0.05)
+            theirs.send(b".")
+
+    def ask():
+        poller = select.poll()
+        poller.register(ours, select.POLLIN)
+        ours.send(b".")
+        assert poller.poll(60_000)
+        ours.recv(1)
+
+    (server := threading.Thread(target=echo)).start()
+    with theirs:
+        with ours:
+            assert "a socket" in named_by(lambda: together(ask, int))
+        server.join(60)
 
 
 def test_a_thread_that_blocks_in_compiled_code():

@@ -67,6 +67,7 @@ class Judge:
 
     def hear(self, rank: int, batch: Batch) -> None:
         if self.finding and not self.finding.after_the_end:
+            self._add_latecomer(rank, batch)
             return
         state = self._ranks[rank]
         state.communicators.update((comm.key, comm) for comm in batch.communicators)
@@ -87,6 +88,14 @@ class Judge:
         if not first and state.waits and state.still >= _STILL_BEATS:
             first = self._too_large_for(rank)
         self.finding = first or self._skipped() or self._deadlock() or self.finding or next(iter(found), None)
+
+    def _add_latecomer(self, rank: int, batch: Batch) -> None:
+        """Two ranks are enough to show that a collective differs, but the report should have every rank's call."""
+        for _, number, call, *_ in (event for event in batch.events if event[0] == BEGUN):
+            order = self._orders.get(call.comm) if call.kind == COLLECTIVE else None
+            if order and not order.ahead[rank] and order.advance() == self.finding:
+                order.ahead[rank].append((number, call))
+                self.finding = order.advance()
 
     def explain_death(self) -> None:
         """Looks for a mismatch among the calls that were under way when a rank died."""

@@ -43,6 +43,11 @@ def slot(frame: FrameType, index: int) -> Any:
     return _object_at(word & ~_TAGS) if word > _TAGS and word & _TAGS != _TAGS else EMPTY
 
 
+def registered_with(poller: object) -> list[int]:
+    """The descriptors of a `select.poll` object, whose first field is a dict of them."""
+    return list(_object_at(_words[id(poller) // _WORD + _HEADER]))
+
+
 class _MethodDefinition(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),

@@ -21,6 +21,8 @@ from .threads import INPUT, Managed, Wait, current
 
 _DESCRIPTORS = "<descriptors>"
 _poll = select.poll
+_Poller = type(_poll())
+_real_poll = _Poller.poll
 _STARTERS = [_posixsubprocess.fork_exec, posix.fork, posix.forkpty, posix.posix_spawn, posix.posix_spawnp]
 _STARTERS.append(posix.system)
 _builtin_select, _builtin_read, _builtin_pipe, _builtin_pair = (
@@ -127,6 +129,16 @@ def _select(real: Callable[..., Any]) -> Callable[..., Any]:
         return real(*lists, 0)
 
     return select
+
+
+def _poll_method(poller: Any, milliseconds: float | None = None, /) -> Any:
+    if (me := current()) is None or milliseconds == 0:
+        return _real_poll(poller, milliseconds)
+    me.scheduler.point(me, "looking for input", _DESCRIPTORS)
+    if not _real_poll(poller, 0):
+        seconds = None if milliseconds is None or milliseconds < 0 else milliseconds / 1000
+        _wait(me, cpython.registered_with(poller), lambda: _real_poll(poller, 0), seconds)
+    return _real_poll(poller, 0)
 
 
 def _read(real: Callable[[int, int], bytes]) -> Callable[[int, int], bytes]:
@@ -246,6 +258,7 @@ def install(undo: ExitStack) -> None:
         cpython.redirect(undo, builtin, wrap(cpython.copy_of(builtin)))
     for selector in (selectors.EpollSelector, selectors.PollSelector):
         cpython.replace(undo, selector, "select", _selector_method(selector.select))
+    cpython.replace(undo, _Poller, "poll", _poll_method)
     cpython.replace(undo, socket.socket, "listen", _listen)
     receivers = {"recv": 1, "recvfrom": 1, "recv_into": 2, "recvfrom_into": 2, "recvmsg": 2, "_accept": 0}
     for name, flags_at in receivers.items():

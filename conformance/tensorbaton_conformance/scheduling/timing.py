@@ -1,6 +1,7 @@
 """`sleep` and the clocks, as a steered thread sees them."""
 
 import datetime
+import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -62,6 +63,7 @@ def _utcnow(cls: Any) -> Any:
 
 def install(undo: ExitStack) -> None:
     cpython.redirect(undo, _builtin_sleep, _sleep)
+    cpython.redirect(undo, os.sched_yield, lambda: _sleep(0))
     for name, (builtin, real) in _builtins.items():
         cpython.redirect(undo, builtin, _reader(name, real))
     cpython.replace(undo, _datetime, "now", classmethod(_now))

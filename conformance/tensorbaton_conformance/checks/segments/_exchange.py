@@ -134,9 +134,9 @@ class Versions:
     Each rank fills only its own lane of the array, every `size`-th element, with noise plus a version number.
     """
 
-    def __init__(self, trial: Trial, peer: Peer, length: int, sync: str, number: int = 1) -> None:
+    def __init__(self, trial: Trial, peer: Peer, length: int, number: int = 1, **settings: Any) -> None:
         self._trial, self._peer = trial, peer
-        self.exchange = Exchange(trial, peer, length * peer.size, number, sync=sync)
+        self.exchange = Exchange(trial, peer, length * peer.size, number, **settings)
         self.segment = self.exchange.segment
         self._noise = (
             np.random.default_rng(trial.seed).integers(1, 1000, (length, peer.size)).astype(np.float32)
@@ -146,24 +146,32 @@ class Versions:
         self.used = dict.fromkeys(set(range(peer.size)) - {peer.rank}, 0)
         """The last version used, by sender."""
 
+    def message(self, version: int) -> NDArray[Any]:
+        return np.ravel((self._noise + version) * self._lane)
+
     def store(self) -> None:
         self.stored += 1
-        self.segment.store(((self._noise + self.stored) * self._lane).reshape(-1))
+        self.segment.store(self.message(self.stored))
 
     def send(self) -> None:
         self.store()
         self.segment.push()
 
-    def reduce(self) -> int:
-        """Holds one result to the rules, and gives its count."""
-        count, _, data = unpacked(self.segment.reduce())
+    def versions_in(self, result: Any) -> dict[int, int]:
+        """By rank, for what `reduce` returned. Each must be whole."""
+        count, _, data = unpacked(result)
         expect_array(data, self.exchange.size, self.exchange.dtype, f"({self.exchange.label})")
         lanes = data.reshape(self._noise.shape) * (count + 1)
-        found = {
+        return {
             rank: self._version(rank, lanes[:, rank])
             for rank in range(self._peer.size)
             if lanes[:, rank].any()
         }
+
+    def reduce(self) -> int:
+        """Holds one result to the rules, and gives its count."""
+        result = self.segment.reduce()
+        found, count = self.versions_in(result), result[0]
         expect_equal(
             found.pop(self._peer.rank, None),
             self.stored,

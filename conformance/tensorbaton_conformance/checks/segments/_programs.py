@@ -1,4 +1,4 @@
-"""Programs for two or three ranks, each a process that the scheduler steers."""
+"""Programs for two or three ranks, each a process or a thread that the scheduler steers."""
 
 import contextlib
 import os
@@ -64,7 +64,7 @@ def draw(trial: Trial, parties: Parties, rng: random.Random, strict: bool) -> "S
     ranks, options = rng.choice((2, 2, 3, 3)), {}
     if trial.claims("unsynchronised") and strict and rng.random() < 0.8:
         options["sync"] = rng.choice(("none", "notify"))
-    kills = trial.claims("peer_loss") and not strict and rng.random() < 0.15
+    kills = parties.on_processes and trial.claims("peer_loss") and not strict and rng.random() < 0.15
     if not (options or kills):
         if trial.claims("topologies") and rng.random() < 0.4:
             options["topology"] = rng.choice(("ring", "parameter_server"))
@@ -103,7 +103,8 @@ class SegmentsRace(Race):
     kill: tuple[int, int] | None
     schedules: int = Race.schedules
 
-    on_processes = True
+    def __post_init__(self) -> None:
+        self.on_processes = self.parties.on_processes
 
     def smaller(self) -> Iterator[Race]:
         steps = self.setting.steps
@@ -177,7 +178,7 @@ class _Rank:
     def _add(self) -> None:
         setting = self._setting
         if setting.options.get("sync") == "none":
-            self._versions = Versions(self._trial, self._peer, setting.size // setting.ranks, "none")
+            self._versions = Versions(self._trial, self._peer, setting.size // setting.ranks, sync="none")
             self._exchange = self._versions.exchange
             self._versions.send()
         else:

@@ -206,7 +206,7 @@ def killed_before_acknowledging(trial: Trial, peer: Peer) -> None:
 @check("segments.survivors-carry-on", "behaviour", needs=["peer_loss", "unsynchronised", "join"], ranks=(3,))
 def survivors_carry_on(trial: Trial, peer: Peer) -> None:
     """Under `none`, the others go on without a killed rank, and never use what it had stored but not pushed."""
-    versions = Versions(trial, peer, 50, "none")
+    versions = Versions(trial, peer, 50, sync="none")
     versions.store()
     if peer.rank == 1:
         peer.die()

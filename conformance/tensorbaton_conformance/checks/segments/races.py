@@ -1,5 +1,6 @@
 """Under `notify_ack` each message is used exactly once and whole, however the ranks are scheduled."""
 
+import random
 import time
 from functools import partial
 from typing import Any
@@ -8,9 +9,10 @@ from unittest.mock import patch
 import numpy as np
 
 from ...trial.peer import Peer
-from .. import NotOffered, Parties, Trial, check, expect_close, expect_equal, search
+from .. import NotOffered, Parties, Race, Trial, check, expect_close, expect_equal, search
 from ._exchange import A_WHILE, Exchange, parameters_of
 from ._programs import draw, draw_long, draw_unsynchronised
+from ._sharing import draw_sharing
 
 
 @check("segments.rounds-in-step", "safety", ranks=(2, 3, 4))
@@ -63,6 +65,26 @@ def races_lose_nothing(trial: Trial) -> None:
     Under `peer_loss` a rank may be killed at any step.
     """
     _race(trial, strict=False, programs=40)
+
+
+@check("segments.ranks-in-threads-lose-nothing", "safety", needs=["join", "ranks_in_threads"])
+def ranks_in_threads_lose_nothing(trial: Trial) -> None:
+    """Wherever ranks that are threads of one process interrupt each other, results are right and nobody is stuck."""
+    parties = Parties(trial, on_processes=False)
+
+    def drawn(rng: random.Random) -> Race:
+        if trial.claims("unsynchronised") and rng.random() < 0.2:
+            return draw_unsynchronised(trial, parties, rng)
+        return draw(trial, parties, rng, strict=False)
+
+    search(trial, drawn, programs=80, steps=1_000_000, unsteered=60)
+
+
+@check("segments.threads-share-a-segment", "safety", needs=["join", "threads"])
+def threads_share_a_segment(trial: Trial) -> None:
+    """Whatever a rank's threads store, push and reduce at once, each message is used once and whole."""
+    drawn = partial(draw_sharing, trial, Parties(trial, on_processes=True))
+    search(trial, drawn, programs=24, steps=200_000, unsteered=0)
 
 
 @check("segments.long-messages-race", "safety", needs=["join"])

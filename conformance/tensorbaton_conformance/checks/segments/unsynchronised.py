@@ -14,7 +14,7 @@ _NEEDS = ["unsynchronised"]
 @check("segments.none-never-waits", "behaviour", needs=_NEEDS, basic=True, ranks=(2,))
 def none_never_waits(trial: Trial, peer: Peer) -> None:
     """Under `none`, a reduce with nothing to use returns at once with count 0 and one's own store."""
-    versions = Versions(trial, peer, 50, "none")
+    versions = Versions(trial, peer, 50, sync="none")
     with versions.exchange:
         versions.store()
         with peer.expecting("reduce to return although nobody has pushed"):
@@ -25,7 +25,7 @@ def none_never_waits(trial: Trial, peer: Peer) -> None:
 @check("segments.used-once", "safety", needs=_NEEDS, ranks=(3,))
 def used_once(trial: Trial, peer: Peer) -> None:
     """Under `none`, a message is used once, and an average divides by what has arrived."""
-    versions = Versions(trial, peer, 50, "none")
+    versions = Versions(trial, peer, 50, sync="none")
     with versions.exchange:
         versions.store()
         for sender in [*range(peer.size), 0]:
@@ -68,7 +68,7 @@ def _first_arrival(trial: Trial, exchange: Exchange) -> Any:
 @check("segments.push-is-one-sided", "behaviour", needs=_NEEDS, ranks=(2,))
 def push_is_one_sided(trial: Trial, peer: Peer) -> None:
     """Under `none`, pushes do not wait for a busy receiver, and the last arrives while the sender is busy."""
-    versions = Versions(trial, peer, 300_000, "none")
+    versions = Versions(trial, peer, 300_000, sync="none")
     with versions.exchange:
         if peer.rank == 0:
             with peer.expecting("five pushes to return while the receiver does something else"):
@@ -99,7 +99,7 @@ def notify_waits_for_all(trial: Trial, peer: Peer) -> None:
 def never_torn(trial: Trial, peer: Peer) -> None:
     """A result never mixes two versions of a message, however often the sender replaces it."""
     for number, sync in enumerate(("none", "notify")):
-        versions = Versions(trial, peer, 150_000, sync, number)
+        versions = Versions(trial, peer, 150_000, number, sync=sync)
         with versions.exchange, peer.expecting(f"reduces and pushes to go on side by side under {sync}"):
             versions.send()
             peer.meet()
