@@ -65,7 +65,7 @@ class Outcome:
         if isinstance(error, Verdict):
             return error.outcome
         seen = "".join(traceback.format_exception_only(error)).strip()
-        evidence = "".join(traceback.format_exception(error))
+        evidence = "".join(traceback.format_exception(error, limit=-40))  # a runaway recursion has 1,000
         return Outcome(Status.FAILED, expected, seen[:1000], evidence[-50_000:])
 
     def explained(self, rule: str = "", rerun: str = "") -> str:

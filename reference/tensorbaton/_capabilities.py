@@ -7,13 +7,13 @@ _CLAIMS = {
     "scopes": "tasks reset decorator resumed_bodies reuse out_of_order carry",
     "staging": (
         "keyed ordered partial names shapes memory_limit clear copies handover timeout close placement async"
-        " processes survives_kills"
+        " processes survives_kills no_starvation"
     ),
-    "engine": "errors close timeout overlap lasting_errors device_work clean_exit",
+    "engine": "errors close timeout overlap bounded_waits lasting_errors device_work clean_exit",
     "cached_op": "static submit clone",
     "segments": (
         "topologies reductions unsynchronised partial info timeout peer_loss validation weighted_mean exchange"
-        " short_floats threads ranks_in_threads"
+        " short_floats same_bits threads ranks_in_threads"
     ),
 }
 

@@ -31,6 +31,7 @@ CONTRACT = Contract(
         "close": "`close` finishes queued work, and later pushes raise",
         "timeout": "`wait` and `wait_all` take `timeout=`",
         "overlap": "reads and unrelated operations run side by side, and `wait` waits only for its variable's writes",
+        "bounded_waits": "what other threads push later does not prolong a wait",
         "lasting_errors": "every wait that depends on a failure raises, not only the first",
         "device_work": "an operation finishes only when the work that it queued on a GPU has",
         "clean_exit": "a program may end with work pending and the engine open",

@@ -79,6 +79,7 @@ CONTRACT = Contract(
         "weighted_mean": "an average divides by the sum of the weights, and a weight of 0 abstains",
         "exchange": "`exchange` makes a whole round, and a list of arrays counts as if joined end to end",
         "short_floats": "`dtype` may be `float16` or `bfloat16`, and sums are made in float32",
+        "same_bits": "ranks that average the same arrays get the same bits",
         "threads": "threads may share a segment: their calls take turns, except while they wait",
         "ranks_in_threads": "the ranks that `join` a group may be threads of one process",
         "validation": "bad arguments, and ranks that disagree on a segment, raise and change nothing",

@@ -70,6 +70,7 @@ def sample(
     judge: Judge,
     locks: bool,
     programs: Counter[Place],
+    at_each_place: bool,
 ) -> Result:
     """`explore` for one of many short programs. A failure is checked, and left for `shorten`.
 
@@ -77,7 +78,11 @@ def sample(
     """
     search = _Search(session, function, seed, judge)
     search.shrinks = False
-    search.explore(sys.maxsize, True, search.mix.for_one_of_many(schedules, locks, programs))
+    mix = search.mix
+    chosen = (
+        mix.at_each_place(schedules) if at_each_place else mix.for_one_of_many(schedules, locks, programs)
+    )
+    search.explore(sys.maxsize, True, chosen)
     return search.finish()
 
 

@@ -228,6 +228,15 @@ class Priorities(_Random):
         self._streak = 0
 
 
+class HeldUp(Priorities):
+    """One thread runs ahead up to a moment, and stays there for as long as any other can run."""
+
+    def __init__(self, rng: random.Random, reached: Reached, moment: Moment) -> None:
+        super().__init__(rng, reached, 0)
+        self._starts_all, self._priorities, self._drops = True, {0: 2.0, moment[1]: 1.5}, {moment}
+        self._longest_streak = 10_000
+
+
 class Mix:
     """The strategies of one search, which share what they have seen."""
 
@@ -264,6 +273,17 @@ class Mix:
             rare = [place for place in places if programs[place] <= _FEW_PROGRAMS]
             for place in self._rng.choices(rare, k=min(len(rare), count)):
                 yield Priorities(self._rng, self._reached, self._rng.random() < 0.3, place)
+
+    def at_each_place(self, count: int) -> Iterator[Strategy]:
+        """For a program whose bugs need one switch: hold up each thread at each place, for up to `count` runs."""
+        rng, reached, tried = self._rng, self._reached, set[Moment]()
+        yield from (PartialOrder(rng, reached) for _ in range(2))
+        while len(tried) < count:
+            moments = ((place, thread, 1) for place, visits in reached.items() for thread in visits if thread)
+            if not (untried := [moment for moment in moments if moment not in tried]):
+                return
+            tried.add(moment := min(untried, key=lambda moment: moment[1]))
+            yield HeldUp(rng, reached, moment)
 
     def _brief(self, locks: bool, unlocked: Reached) -> Iterator[Strategy]:
         rng, reached = self._rng, self._reached

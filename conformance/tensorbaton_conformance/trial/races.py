@@ -34,6 +34,8 @@ class Race:
     """Whether a play takes seconds, so that a failure is not cut down."""
     locks = False
     """Whether implementations do most of their work under a lock, which changes where switches pay."""
+    holds_up_each_place = False
+    """Whether to try one switch at each place in turn, and not a random few. The first thread is tried first."""
 
     def play(self) -> None:
         raise NotImplementedError
@@ -166,9 +168,9 @@ class _Search:
 
     def _explore(self, race: Race, path: list[int], schedules: int) -> Result:
         seed = f"{self._trial.seed} {path}"
-        judge = self._judge(race)
+        judge, seen = self._judge(race), self._programs_by_place
         return scheduling.sample(
-            self._session, race.play, schedules, seed, judge, race.locks, self._programs_by_place
+            self._session, race.play, schedules, seed, judge, race.locks, seen, race.holds_up_each_place
         )
 
     def _shrink(self, race: Race, path: list[int], result: Result) -> tuple[Race, list[int], Result]:

@@ -5,7 +5,8 @@ import threading
 from dataclasses import dataclass, field
 
 CAPABILITIES = {
-    f"engine.{name}" for name in ("errors", "close", "timeout", "overlap", "lasting_errors", "clean_exit")
+    f"engine.{name}"
+    for name in ("errors", "close", "timeout", "overlap", "bounded_waits", "lasting_errors", "clean_exit")
 }
 
 
@@ -83,13 +84,14 @@ class Engine:
 
     def work(self):
         for operation in iter(self.ready.get, None):
-            error = self.inherited_error(operation) or self.run(operation)
+            if (error := self.inherited_error(operation)) is None:
+                error = self.run(operation)
             with self.changed:
                 self.finish(operation, error)
                 self.wake()
 
     def inherited_error(self, operation):
-        return next((variable.error for variable in operation.variables if variable.error), None)
+        return next((variable.error for variable in operation.variables if variable.error is not None), None)
 
     def run(self, operation):
         try:
@@ -134,7 +136,7 @@ class Engine:
     def report(self, error):
         if error in self.unreported:
             self.unreported.remove(error)
-        if error:
+        if error is not None:
             raise error
 
     def close(self):

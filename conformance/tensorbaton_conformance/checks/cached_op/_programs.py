@@ -4,7 +4,6 @@ import functools
 import itertools
 import random
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -129,6 +128,7 @@ class Eviction(Race):
     """The only choice is where in the call the other thread comes, so a few schedules go far."""
 
     schedules = 56
+    holds_up_each_place = True
 
     def __init__(self, material: Material, rng: random.Random) -> None:
         self._material, self._flags = material, rng.choice(flag_settings(material.trial))
@@ -151,7 +151,6 @@ class Eviction(Race):
 
         def bring_others() -> None:
             begun.wait()
-            time.sleep(0)  # gives way, or in half the schedules all this would come before the call
             first, *others = (np.ones(shape, np.float32) for shape in _SHAPES[1:71])
             op(data=first)  # watched, which shows the scheduler what the threads share
             with scheduling.unwatched():

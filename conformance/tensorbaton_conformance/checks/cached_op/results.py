@@ -1,5 +1,7 @@
 """What one caller gets."""
 
+import itertools
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -104,3 +106,30 @@ def bad_call_leaves_op_usable(trial: Trial) -> None:
                     expect_raises(partial(op, **inputs), f"{mistake} to be refused")
                 example.run(op)
                 trial.start("another thread's call", example.run, op).result(f"an op to work after {mistake}")
+
+
+@check("cached_op.large-inputs-are-right", "safety")
+def large_inputs_are_right(trial: Trial) -> None:
+    """A batch or an image that is large enough to be worked on in pieces is right to its last element."""
+    subject = Subject(trial, "branches")
+    examples = [subject.example(0, shape) for shape in ((37, 4, 6, 7), (261, 4, 5, 5), (3, 4, 131, 149))]
+    for flags in flag_settings(trial):
+        with under(flags):
+            op = subject.build(flags)
+            for example in examples:
+                example.run(op)
+
+
+@check("cached_op.nan-stays-in-its-call", "safety")
+def nan_stays_in_its_call(trial: Trial) -> None:
+    """An input of NaN or infinity leaves nothing behind that spoils a later call."""
+    for name in ("branches", "resnet-small"):
+        subject = Subject(trial, name)
+        example = subject.example(0)
+        for flags, value in itertools.product(flag_settings(trial), (np.nan, np.inf)):
+            with under(flags):
+                op = subject.build(flags)
+                for batches in (1, 2):
+                    with suppress(Exception), np.errstate(all="ignore"):
+                        op(data=np.full_like(example.image, value).repeat(batches, axis=0))
+                    example.verify(op(data=example.image.copy()), f"after a call with {value}")

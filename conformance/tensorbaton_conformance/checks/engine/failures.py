@@ -1,10 +1,15 @@
 """Operations that raise. Any exception counts as a report of the failure."""
 
+import functools
+import gc
+import queue
+import string
 import sys
 import traceback
+from concurrent.futures import CancelledError
 
 from ...models.engine import Access
-from .. import Call, Trial, Violation, check, expect, settle
+from .. import Call, Trial, Violation, check, expect, expect_equal, settle
 from ._rig import WORKERS, Job, Rig
 
 
@@ -254,3 +259,49 @@ def close_after_report(trial: Trial) -> None:
     rig.push(writes="a", fails=True)
     _expect_report(rig.wait("a"), "the failure of the write")
     rig.close().result("close() to return, since wait(a) raised the only failure")
+
+
+class _EmptyError(Exception):
+    """False, as is any error that lists its causes and has none."""
+
+    def __len__(self) -> int:
+        return 0
+
+
+@check("engine.any-exception-is-a-failure", "safety", needs=["errors"])
+def any_exception_is_a_failure(trial: Trial) -> None:
+    """An exception that is false, or that the engine might use itself, is a failure like any other."""
+    for error in (_EmptyError(), TimeoutError(), StopIteration(), queue.Empty(), CancelledError()):
+
+        def fail(error: BaseException = error) -> None:
+            raise error
+
+        for letter in ("b", ""):
+            rig = Rig(trial)
+            first = rig.push(writes="a", held=True)
+            rig.submit(fail, Access(writes="a"))
+            dependent = rig.push("a", "b")
+            first.released.set()
+            call = rig.wait(letter) if letter else rig.wait_all()
+            expected = f"{call.name} to raise after an operation raised {error!r}"
+            expect(call.wait(expected) is not None, expected, "it returned as if all were well")
+            rig.wait("b").wait("a second wait to end")
+            _expect_skipped(dependent)
+
+
+@check("engine.new-variables-are-clean", "safety", needs=["errors"])
+def new_variables_are_clean(trial: Trial) -> None:
+    """A new variable bears no failure of one that was dropped, though it may have the same address."""
+    rig = Rig(trial, letters=string.ascii_lowercase)
+    for letter in rig.variables:
+        rig.push(writes=letter, fails=True)
+        # Not by `wait`, whose frame would keep the variable for as long as the error lasts.
+        _expect_report(rig.wait_all(), "the failure of the write")
+    rig.variables.clear()
+    gc.collect()
+    rig.variables = {letter: rig.engine.variable() for letter in map(chr, range(256, 556))}
+    ran: list[str] = []
+    for letter in rig.variables:
+        rig.submit(functools.partial(ran.append, letter), Access(writes=letter))
+    _remaining_reports(rig)
+    expect_equal(len(ran), len(rig.variables), "the operations on new variables that ran")

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 from ...models.engine import Access
-from .. import Call, Hang, Trial, check, expect, shown
+from .. import Call, Hang, NotOffered, Race, Threads, Trial, check, expect, search, shown
 from ._rig import WORKERS, Job, Rig, takes_workers
 
 _LIMIT = 0.05
@@ -99,3 +101,61 @@ def unrelated_work_passes(trial: Trial) -> None:
     rig.wait("b").result("wait(b) to return while only writes to a are unfinished")
     job.expect_done("when wait(b) returned")
     rig.wait("c").result("wait(c) to return while c is only being read")
+
+
+@check("engine.workers-are-a-bound", "behaviour", needs=["overlap"])
+def workers_are_a_bound(trial: Trial) -> None:
+    """However pushes and finishing operations meet, no more operations run at once than there are `workers`."""
+    if not takes_workers(trial):
+        raise NotOffered("it takes no workers=")
+    search(trial, lambda rng: _Crowd(trial, rng.randint(0, WORKERS)), programs=8, steps=150_000, unsteered=8)
+
+
+@dataclass
+class _Crowd(Race):
+    trial: Trial
+    first: int
+    locks = True
+
+    def story(self) -> str:
+        return f"After {self.first} slow operations on no variable, three threads each push two more."
+
+    def play(self) -> None:
+        rig, threads = Rig(self.trial), Threads(self.trial, self.expected)
+        running, counts = list[None](), list[int]()
+
+        def operate() -> None:
+            running.append(None)
+            counts.append(len(running))
+            time.sleep(0.01)
+            running.pop()
+
+        def push(count: int) -> None:
+            for _ in range(count):
+                rig.submit(operate, Access())
+
+        push(self.first)
+        threads.run([partial(push, 2)] * 3)
+        threads.alone(rig.engine.wait_all)
+        expect(max(counts) <= WORKERS, f"at most {WORKERS} operations at once", f"{max(counts)} ran at once")
+        if self.trial.claims("close"):
+            threads.alone(rig.engine.close)
+
+
+@check("engine.later-pushes-prolong-no-wait", "behaviour", needs=["bounded_waits"])
+def later_pushes_prolong_no_wait(trial: Trial) -> None:
+    """A wait ends though another thread keeps pushing, so that there is always an unfinished write."""
+    for start in (lambda rig: rig.wait("a"), Rig.wait_all):
+        rig = Rig(trial)
+        jobs = [rig.push(writes="a", held=True)]
+        waiter = start(rig)
+
+        def replace_the_write(rig: Rig = rig, jobs: list[Job] = jobs, waiter: Call[object] = waiter) -> bool:
+            if not waiter.settle():
+                jobs.append(rig.push(writes="a", held=True))
+                jobs.pop(0).released.set()
+            return waiter.finished
+
+        trial.until(replace_the_write, expected := f"{waiter.name} to return while later writes keep coming")
+        waiter.result(expected)
+        jobs[0].released.set()

@@ -5,6 +5,7 @@ import functools
 import itertools
 import threading
 from collections.abc import AsyncIterator, Callable, Generator
+from contextlib import suppress
 from typing import Any
 
 from .. import Trial, check, expect_equal, expect_raises
@@ -189,5 +190,78 @@ def decorates_async_generators(trial: Trial) -> None:
 
         if decorated := _unless_refused(kind.scope(1), body):
             asyncio.run(consume())
+
+    _for_each_kind(trial, scenario)
+
+
+@check("scopes.decorated-generators-take-turns", "behaviour", needs=["decorator", "resumed_bodies"])
+def decorated_generators_take_turns(trial: Trial) -> None:
+    """Generators of one decorated function keep their own scopes, and a consumer those in which it resumes them."""
+
+    def scenario(kind: Names | Devices) -> None:
+        def body(number: int) -> Generator[None, bool, None]:
+            with kind.scope(number):
+                while True:
+                    if (yield):  # the manual leaves open what it sees of a consumer's scopes
+                        kind.expect([1, number], "in a decorated generator, after another had its turn")
+
+        decorated = _unless_refused(kind.scope(1), body)
+        generators = [decorated(number) for number in (2, 3)] if decorated else []
+        for generator in generators:
+            next(generator)
+        for number, generator in enumerate(generators * 2, 4):
+            generator.send(True)
+            with kind.scope(number):
+                generator.send(False)
+                kind.expect([number], "in a consumer that resumed a generator inside a scope of its own")
+            kind.expect([], "after the consumer left that scope")
+        for generator in generators:
+            generator.close()
+
+    _for_each_kind(trial, scenario)
+
+
+@check("scopes.async-bodies-end-in-scope", "behaviour", needs=["decorator", "resumed_bodies"])
+def async_bodies_end_in_scope(trial: Trial) -> None:
+    """A decorated coroutine that is cancelled, or async generator that is closed, clears up in its scope."""
+
+    def scenario(kind: Names | Devices) -> None:
+        ended: list[str] = []
+
+        async def clear_up(what: str) -> None:
+            await asyncio.sleep(0)
+            kind.expect([1], f"in a decorated {what} as it ends")
+            ended.append(what)
+
+        async def waits() -> None:
+            try:
+                await asyncio.Event().wait()
+            finally:
+                await clear_up("coroutine")
+
+        async def yields() -> AsyncIterator[int]:
+            try:
+                yield 0
+            finally:
+                await clear_up("async generator")
+
+        async def end_both() -> None:
+            if decorated := _unless_refused(kind.scope(1), waits):
+                task = asyncio.ensure_future(decorated())
+                await asyncio.sleep(0)
+                task.cancel()
+                with suppress(asyncio.CancelledError):
+                    await task
+                expect_equal(ended, ["coroutine"], "what cleared up after a cancel")
+            decorated = _unless_refused(kind.scope(1), yields)
+            for way in ("aclose", "athrow") if decorated else ():
+                ended.clear()
+                await anext(generator := decorated())
+                with suppress(KeyError):
+                    await (generator.aclose() if way == "aclose" else generator.athrow(KeyError()))
+                expect_equal(ended, ["async generator"], f"what cleared up on {way}")
+                kind.expect([], f"in the consumer after {way}")
+
+        asyncio.run(end_both())
 
     _for_each_kind(trial, scenario)

@@ -1,6 +1,7 @@
 """Scopes within one thread."""
 
 import contextlib
+from typing import Any
 
 from .. import Trial, check, expect, expect_equal, shown
 from ._kinds import Devices, Names, Scopes
@@ -178,3 +179,22 @@ def _leave(scope: contextlib.AbstractContextManager[object]) -> bool:
     except Exception:
         return False
     return True
+
+
+@check("scopes.any-order-of-exits", "behaviour", needs=["out_of_order"])
+def any_order_of_exits(trial: Trial) -> None:
+    """However many scopes are open, equal ones too, leaving one ends that one alone, unless it is refused."""
+    for kind in Scopes(trial).kinds:
+        for _ in trial.rounds(60, 2000):
+            opened: list[tuple[int, Any]] = []
+            story = []
+            for enters in [*(trial.rng.random(12) < 0.6), *[False] * 12]:
+                if enters:
+                    opened.append((number := int(trial.rng.integers(1, 4)), kind.scope(number)))
+                    opened[-1][1].__enter__()
+                    story.append(f"entering {number}")
+                elif opened:
+                    if not _leave(opened[at := int(trial.rng.integers(len(opened)))][1]):
+                        opened[at := len(opened) - 1][1].__exit__(None, None, None)
+                    story.append(f"leaving {opened.pop(at)[0]} at depth {at + 1}")
+                kind.expect([number for number, _ in opened], f"after {', '.join(story)}")

@@ -6,7 +6,7 @@ from collections.abc import Coroutine, Sequence
 from typing import Any
 
 from .. import NotOffered, Trial, Verdict, check
-from ._kinds import Scopes
+from ._kinds import Devices, Names, Scopes
 
 
 async def side_by_side(coroutines: Sequence[Coroutine[Any, Any, None]]) -> None:
@@ -120,3 +120,20 @@ def cancelled_task_leaves_nothing(trial: Trial) -> None:
             scopes.expect([1], "after the child was cancelled")
 
     asyncio.run(creator())
+
+
+@check("scopes.tasks-share-a-scope-object", "safety", needs=["reuse"])
+def tasks_share_a_scope_object(trial: Trial) -> None:
+    """Tasks that are inside one scope object at once each get their own scopes back."""
+
+    async def run(kind: Names | Devices, shared: Any, number: int) -> None:
+        with kind.scope(number):
+            with shared:
+                for _ in range(number):
+                    await asyncio.sleep(0)
+                    kind.expect([number, 9], f"in task {number}, inside the shared scope")
+            kind.expect([number], f"after task {number} left the shared scope")
+
+    for kind in scopes_of_tasks(trial).kinds:
+        shared = kind.scope(9)
+        asyncio.run(side_by_side([run(kind, shared, number) for number in (1, 2, 3)]))

@@ -3,6 +3,8 @@
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -298,3 +300,78 @@ def uneven_rounds_are_an_error(trial: Trial, peer: Peer) -> None:
         expect_raises(lambda: exchange.round(1), "a round with a closing rank to raise")
     peer.meet()
     abandon(group)
+
+
+@check("segments.loss-reaches-every-rank", "safety", needs=["peer_loss", "topologies", "join"], ranks=(4,))
+def loss_reaches_every_rank(trial: Trial, peer: Peer) -> None:
+    """On a ring, a rank that is no neighbour of the killed one gets an error too, while the others stay."""
+    group = peer.new_group()
+    exchange = Exchange(trial, peer, group=group, topology="ring")
+    exchange.round(0)
+    peer.meet()
+    if peer.rank == 1:
+        peer.die()
+    _expect_loss(peer, lambda: [exchange.round(turn) for turn in range(1, 9)], "one of eight rounds")
+    peer.meet()
+    abandon(group)
+
+
+@check("segments.rank-that-leaves-is-lost", "safety", needs=["peer_loss"], ranks=(2,))
+def rank_that_leaves_is_lost(trial: Trial, peer: Peer) -> None:
+    """A wait for a rank that has left its group by an exception raises, though that rank's process lives on."""
+    for wait in ("round", "barrier"):
+        group = peer.new_group()
+        require(group, "__exit__")
+        exchange = Exchange(trial, peer, group=group)
+        exchange.round(0)
+        peer.meet()
+        if peer.rank == 1:
+            abandon(group)
+        elif wait == "round" or hasattr(group, "barrier"):
+            with peer.expecting(expected := f"a {wait} to raise, as it needs a rank that has left"):
+                expect_raises(partial(exchange.round, 1) if wait == "round" else group.barrier, expected)
+        peer.meet()
+        abandon(group)
+
+
+@check("segments.adding-resumes", "behaviour", needs=["timeout"], ranks=(2,))
+def adding_resumes(trial: Trial, peer: Peer) -> None:
+    """An `add_segment` that timed out can be repeated, and then gives the segment that the others have."""
+    group, _, _ = _hasty_exchange(trial, peer)
+    added: list[Exchange] = []
+
+    def add() -> None:
+        added.append(Exchange(trial, peer, number=2, group=group))
+
+    if peer.rank == 0:
+        _end_in_time(peer, add, "add_segment")
+    peer.meet()
+    if not added:
+        _patiently(trial, add)
+    for step in (added[0].store, added[0].push, added[0].receive):
+        _patiently(trial, partial(step, 0))
+    peer.meet()
+    abandon(group)
+
+
+@check("segments.broken-off-store-is-not-sent", "safety", needs=["validation"], ranks=(2,))
+def broken_off_store_is_not_sent(trial: Trial, peer: Peer) -> None:
+    """What was half filled when a `storing()` block raised is never sent, nor is that of a refused `exchange`."""
+    with Exchange(trial, peer) as exchange:
+        segment = exchange.segment
+        require(segment, "storing")
+        for turn, has_stored in enumerate((False, True, False)):
+            if has_stored:
+                exchange.store(turn)
+            with suppress(KeyError), segment.storing() as buffer:
+                buffer[:100] = 77
+                raise KeyError
+            sent = exchange.push(turn)
+            expect(has_stored or not sent, "no message after a storing() block that raised", "push sent one")
+            if not sent:  # it may have kept the store before
+                exchange.send(turn)
+            exchange.receive(turn)
+        if trial.claims("exchange"):
+            junk = np.full(exchange.size, 77, np.float32)
+            expect_raises(lambda: segment.exchange(junk, out=junk[1:].copy()), "a short out to be refused")
+            exchange.round(3)

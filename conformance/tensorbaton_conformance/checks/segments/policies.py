@@ -2,15 +2,17 @@
 
 import itertools
 import random
+import time
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ...models.segments import FIXED_TOPOLOGIES, Edges, edges_from, is_connected
+from ...models.segments import FIXED_TOPOLOGIES, Edges, edges_from, is_connected, mixing_matrix
 from ...trial.peer import Peer
 from .. import Trial, Violation, check, expect, expect_equal, expect_raises, shown
-from ._exchange import A_WHILE, Exchange, abandon, raised, unpacked
+from ._exchange import A_WHILE, Exchange, abandon, parameters_of, raised, unpacked
 
 
 @check("segments.ring", "behaviour", needs=["topologies"], basic=True, ranks=(3,))
@@ -190,3 +192,53 @@ def info(trial: Trial, peer: Peer) -> None:
 def _field(exchange: Exchange, name: str) -> Any:
     described = exchange.segment.info
     return described[name] if isinstance(described, Mapping) else getattr(described, name)
+
+
+@check("segments.settings-combine", "safety", needs=["weighted_mean"], ranks=(3,), deadline=120)
+def settings_combine(trial: Trial, peer: Peer) -> None:
+    """Whatever topology, reduction, size, range, weights and `out` come together, each round is right."""
+    for number in trial.rounds(16, 300):
+        rng = random.Random(f"{trial.seed} {number}")  # the same on all ranks
+        settings: dict[str, Any] = {}
+        if trial.claims("topologies") and rng.random() < 0.5:
+            settings["topology"] = rng.choice(("ring", "parameter_server"))
+        if trial.claims("reductions") and rng.random() < 0.6:
+            settings["reduce"] = rng.choice(("avg_received", "sum_received"))
+        with Exchange(trial, peer, rng.choice((9, 9, 300, 300_007)), number, **settings) as exchange:
+            for turn in range(4):
+                _round_of_any_kind(trial, peer, exchange, turn, rng)
+
+
+def _round_of_any_kind(trial: Trial, peer: Peer, exchange: Exchange, turn: int, rng: random.Random) -> None:
+    weights = np.array(rng.choices((0, 1, 1, 0.25, 3), k=peer.size), float)
+    offset, count, options = 0, exchange.size, {}
+    if trial.claims("partial") and rng.random() < 0.5:
+        offset = options["offset"] = rng.randrange(count // 2)
+        count = rng.randint(1, count - offset)
+    array = exchange.message(turn, count) * (1 if weights[peer.rank] else np.nan)
+    out = rng.choice((None, array, np.full_like(array, np.nan)))
+    with peer.expecting(f"round {turn} to be right with the weights {weights} ({exchange.label})"):
+        exchange.segment.store(array, weight=float(weights[peer.rank]), **options)
+        exchange.push(turn)
+        takes_out = out is not None and "out" in parameters_of(exchange.segment.reduce)
+        result = exchange.reduce(turn, **({"out": out} if takes_out else {}))
+    mean = mixing_matrix(exchange.edges, exchange.reduction)[peer.rank] @ weights
+    if exchange.reduction == "sum_received":
+        if mean:  # for a sum of nothing, zeros and None are both fair
+            exchange.verify(result, turn, weights, offset, count)
+    elif mean:
+        exchange.verify(result, turn, weights / mean, offset, count)
+    else:
+        expect(unpacked(result)[2] is None, f"data=None when all abstain ({exchange.label})", shown(result))
+
+
+@check("segments.same-bits-on-every-rank", "behaviour", needs=["same_bits"], ranks=(3, 4))
+def same_bits_on_every_rank(trial: Trial, peer: Peer) -> None:
+    """Ranks that average the same arrays get the same bits, whichever message comes first."""
+    for number, size in enumerate((257, 300_007)):
+        with Exchange(trial, peer, size, number) as exchange:
+            for turn in range(peer.size):
+                if peer.rank == turn:
+                    time.sleep(0.02)  # only steers which message is last
+                sums = peer.gather(zlib.crc32(exchange.round(turn).tobytes()))
+                expect(len(set(sums)) == 1, f"the same bits on all ranks ({exchange.label})", "they differ")

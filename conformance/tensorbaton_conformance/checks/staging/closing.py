@@ -52,12 +52,14 @@ def close_wakes_every_waiter(trial: Trial) -> None:
 
 @check("staging.close-passes-on-the-error", "behaviour", needs=["close"])
 def close_passes_on_the_error(trial: Trial) -> None:
-    """After `close(error)`, gets drain what is complete and then raise that error, waiting ones too."""
+    """After `close(error)`, gets drain what is complete and then raise that error, whatever closes follow."""
     staging, idle = WordMap(trial), WordMap(trial)
     staging.put(1, "v1")
     get = idle.park_get()
     for one in (staging, idle):
         one.raw.close(_ProducerError("the disk is gone"))
+        one.raw.close()  # as the end of a `with` block would
+        one.raw.close(KeyError("a consequence"))
     error = _expect_raised(get, expected := "the waiting get to raise the error given to close()")
     expect(isinstance(error, _ProducerError), expected, f"it raised {shown(error)}")
     staging.expect_get((1, "v1"))

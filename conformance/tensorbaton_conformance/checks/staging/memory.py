@@ -1,5 +1,7 @@
 """The memory limit, and the count of bytes behind it."""
 
+import itertools
+
 import numpy as np
 
 from .. import Trial, check
@@ -131,3 +133,19 @@ def waiting_parts_both_arrive(trial: Trial) -> None:
     results(puts, "the map is empty")
     staging.expect_sizes(1, 0, when="after both parts of key 1 were put")
     staging.expect_get((1, "c d"), key=1)
+
+
+@check("staging.large-put-is-not-starved", "behaviour", needs=["memory_limit", "no_starvation"])
+def large_put_is_not_starved(trial: Trial) -> None:
+    """A waiting put that needs most of the memory gets its turn, though small ones keep coming."""
+    staging, keys = WordMap(trial, memory_limit=_LIMIT), itertools.count(3)
+    staging.fill([(1, "aaa"), (2, "bbb")])
+    large = staging.park_put(0, "L" * (_LIMIT - 1))
+
+    def take_one_and_put_one() -> bool:
+        staging.get()
+        staging.start_put(next(keys), "sss").settle()
+        return large.settle()
+
+    trial.until(take_one_and_put_one, expected := "a large put to return while small ones come and go")
+    large.result(expected)

@@ -1,13 +1,17 @@
 """Generated programs on one name, under schedules that the scheduler chooses."""
 
 import os
+from dataclasses import dataclass
 from functools import partial
 from multiprocessing import resource_tracker, shared_memory
 
-from .. import Parties, Trial, check, expect, search
+import numpy as np
+
+from ... import scheduling
+from .. import Parties, Race, Threads, Trial, check, expect, expect_equal, search
 from .._private_folder import use_private_folder
 from ._programs import draw, draw_succession
-from ._steps import contents, create
+from ._steps import attempt, contents, create, filled
 
 
 def _race(trial: Trial, on_processes: bool, strict: bool, programs: int) -> None:
@@ -63,3 +67,36 @@ def races_end_as_documented(trial: Trial) -> None:
     expect(
         not changed, "calls that overlap to leave the process as it was", f"they changed {', '.join(changed)}"
     )
+
+
+@dataclass
+class _DoubleClose(Race):
+    trial: Trial
+    schedules = 60
+    holds_up_each_place = True
+
+    def story(self) -> str:
+        return "Two threads close one attached handle, and one of them then creates another storage."
+
+    def play(self) -> None:
+        trial, values = self.trial, np.arange(100, dtype="float32")
+        with scheduling.unwatched():
+            held = [filled(trial, values)]
+            shared = trial.impl.SharedStorage.attach(held[0].name, "float32")
+
+        def close_and_create() -> None:
+            attempt(shared.close)
+            held.append(filled(trial, values))
+
+        Threads(trial, self.expected).run([partial(attempt, shared.close), close_and_create])
+        with scheduling.unwatched():
+            for storage in held:
+                for _ in range(2):  # the first look's close would remove a name that has lost its holder
+                    expect_equal(attempt(contents, trial, storage.name), values, "what a held name leads to")
+                storage.close()
+
+
+@check("storage.racing-closes-count-once", "behaviour")
+def racing_closes_count_once(trial: Trial) -> None:
+    """Two threads that close one handle at once take no other holder's name or descriptor."""
+    search(trial, lambda rng: _DoubleClose(trial), programs=1, steps=10**6, unsteered=50)

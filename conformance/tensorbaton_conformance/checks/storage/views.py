@@ -5,7 +5,7 @@ import gc
 import numpy as np
 
 from .. import Trial, check, expect, expect_equal
-from ._steps import attempt, filled, random_values
+from ._steps import attempt, expect_gone, expect_kept, filled, random_values
 
 _SIZE = 60
 
@@ -69,3 +69,16 @@ def view_outlives_handle(trial: Trial) -> None:
         del storage
         gc.collect()
         expect_equal(view, values[5:40_005:400], "the view")
+
+
+@check("storage.view-holds-name", "safety", needs=["views", "auto_remove"])
+def view_holds_name(trial: Trial) -> None:
+    """The name lasts while a view does, though the handle is closed, and goes with it."""
+    values = random_values(trial)
+    storage = filled(trial, values)
+    name, view = storage.name, storage.view((3,), offset=7, strides=(2,))
+    attempt(storage.close)
+    del storage
+    expect_kept(trial, name, values, "while a view does")
+    del view
+    expect_gone(trial, name, "once the view is collected too")
