@@ -6,6 +6,9 @@ import pytest
 from checked_programs import accused, missed, run_programs
 from rank_projects import FAILED, Project, mpirun
 
+from tensorbaton_conformance.mpi_rules.calls import BEGUN, COLLECTIVE, Batch, Call, Communicator
+from tensorbaton_conformance.mpi_rules.judge import Judge
+
 
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
@@ -123,3 +126,12 @@ def test_unbuffered_shows_what_works_only_while_messages_are_small(tmp_path):
     run = Project(tmp_path, source).run("--tb-unbuffered", under=mpirun(2))
     assert "ranks 0, 1 wait for each other in a circle" in run.text("test_both_send_first")
     assert run.status in FAILED
+
+
+def test_a_rank_that_comes_after_the_mismatch_is_in_the_report():
+    judge, ranks = Judge(3), (0, 1, 2)
+    for rank, root in ((1, 0), (2, 2), (0, 0)):
+        call = Call(COLLECTIVE, "gather", "key", ("program.py", 1, "", 0), peer=root)
+        comm = Communicator("key", "comm", ranks, ranks)
+        judge.hear(rank, Batch([comm], [(BEGUN, 1, call, None, False)], None, finished=False))
+    assert "ranks 0, 1  comm.gather(root=0)" in judge.text()
