@@ -4,6 +4,7 @@ from . import plain
 
 CAPABILITIES = plain.CAPABILITIES
 CAUGHT_BY = ["engine.failure-skips-a-long-chain"]
+FAILS_BY = ["RecursionError"]
 
 
 class Engine(plain.Engine):
