@@ -133,3 +133,18 @@ def test_running_under_a_launcher_of_another_mpi_is_an_error(tmp_path):
     run = Project(tmp_path, ANY_TEST).run(**variables)
     assert (run.status, run.notes("ran")) == (pytest.ExitCode.USAGE_ERROR, [])
     assert "wrong MPI launcher: these ranks were started by the mpirun of" in run.output
+
+
+def test_an_error_inside_pytest_before_the_ranks_meet_is_shown_and_ends_them(tmp_path):
+    project = Project(tmp_path, ANY_TEST).write(
+        "conftest.py", "def pytest_report_header():\n    raise KeyError('no')"
+    )
+    run = project.run(under=mpirun(2))
+    assert (run.status != 0, run.notes("ran")) == (True, [])
+    assert "KeyError: 'no'" in run.output
+    assert "cannot reach" not in run.output
+
+
+def test_a_launcher_run_gives_no_warning(tmp_path):
+    run = Project(tmp_path, ANY_TEST).run("-Werror", under=mpirun(2))
+    assert (run.status, run.outcome("test_sum[2ranks]")) == (0, "passed")

@@ -77,6 +77,12 @@ class _Leaving:
         if not callable(signal.getsignal(LEAVE_FAILED)):
             (libc := ctypes.CDLL(None)).signal(int(LEAVE_FAILED), libc._exit)
 
+    def pytest_internalerror(self, excrepr: object) -> None:
+        """A rank's terminal shows nothing. Nor would the launcher end the others for a mere exit status."""
+        print(f"ERROR: inside pytest, on a rank:\n{excrepr}", file=sys.stderr, flush=True)
+        if not RankSession.current.is_connected:
+            os.kill(os.getpid(), signal.SIGKILL)
+
 
 def _connect(config: pytest.Config, launch: launcher.Launch) -> Agent:
     address = channels.Address.agreed_by(launcher.job_identity()) if launch.one_host else None
@@ -116,7 +122,10 @@ def _start_reporter(
     for name, value in vars(config.option).items():
         with contextlib.suppress(Exception):
             options[name] = pickle.dumps(value)
-    header = only_the_projects(config, "pytest_report_header")(config=config, start_path=config.rootpath)
+    before_pytest_9 = {"startdir": getattr(config, "rootdir", config.rootpath)}
+    header = only_the_projects(config, "pytest_report_header")(
+        config=config, start_path=config.rootpath, **before_pytest_9
+    )
     invocation = config.invocation_params
     arguments, names = tuple(map(str, invocation.args)), private.setting_names(config)
     handover = Handover(

@@ -80,7 +80,7 @@ class RankSession:
         self._warnings: list[tuple[str, str, str, int]] = []
         self._timing: dict[str, Any] | None = None
         self._checking = checking.Checking()
-        self.serving = self._saw_mpi = self._unlinked = False
+        self.is_connected = self.serving = self._saw_mpi = self._unlinked = False
         self.__name__ = RANK_SESSION  # pytest registers a plugin under this
         RankSession.current = self
         install_on_import()
@@ -103,7 +103,7 @@ class RankSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> bool:
-        self._agent = self._connect()
+        self._agent, self.is_connected = self._connect(), True
         if (status := self._agent.serve_one()) is not None:
             pytest.exit("the reporter is done", status)
         return True
