@@ -20,7 +20,8 @@ def run(implementation, checks):
 def test_the_base_of_the_planted_bugs_passes_everything():
     results = run("planted.engine.plain", [check for check in load_checks(["engine"]) if not check.gpu])
     assert {one.id: one.status for one in results if one.status != "passed"} == {
-        "engine.wait-all-covers-descendants": "unsupported"
+        "engine.exit-treats-all-work-alike": "unsupported",
+        "engine.wait-all-covers-descendants": "unsupported",
     }
 
 

@@ -13,12 +13,13 @@ lost_a_failure: set[int] = set()  # has this process's id once a failure has bee
 class Variable:
     """Stands for one piece of data. Made by `Engine.variable`."""
 
-    __slots__ = ("__weakref__", "owner", "readers", "writer")
+    __slots__ = ("__weakref__", "mark", "owner", "readers", "writer")
 
     def __init__(self, owner: object) -> None:
         self.owner = owner
         self.writer: Operation | None = None  # the last one pushed; kept when finished, for its failure
         self.readers: set[Operation] = set()  # unfinished, and pushed since `writer`
+        self.mark: Failure | None = None  # that of the first writer to fail or be skipped
 
     def __repr__(self) -> str:
         return f"<engine variable at {id(self):#x}>"
@@ -96,6 +97,8 @@ class Operation:
         """Leave the graph, so that a long chain holds no memory. Returns the operations this unblocks."""
         for variable in self.reads:
             variable.readers.discard(self)
+        for variable in self.writes if self.failure else ():
+            variable.mark = variable.mark or self.failure
         for dependent in self.dependents:
             dependent.blockers.remove(self)
         unblocked = [dependent for dependent in self.dependents if not dependent.blockers]

@@ -117,7 +117,7 @@ class Scheduler:
         if writer := next(pushed, None) or variable.writer:
             self._wait_for(writer, deadline)
             if writer.failure:
-                raise self._report(writer.failure)
+                raise self._report(variable.mark or writer.failure)
 
     def wait_for_all(self, deadline: Deadline) -> None:
         self._drain(deadline, now := next(self._numbers))

@@ -104,11 +104,15 @@ class Engine:
     def finish(self, operation, error):
         operation.done = True
         for variable in operation.writes:
-            variable.error = error
+            self.mark(variable, error)
         for variable in operation.variables:
             variable.users.remove(operation)
         self.pending.remove(operation)
         self.dispatch(self.pending)
+
+    def mark(self, variable, error):
+        if variable.error is None:
+            variable.error = error
 
     def wake(self):
         self.changed.notify_all()

@@ -117,9 +117,13 @@ class OpRace(Race):
         source = example.image.copy()
         data = source.view()
         data.flags.writeable = image % 3 > 0
-        future = op.submit(data=data) if step.call == "submit" else None
+        future = op.submit(data=data) if step.call.startswith("submit") else None
         outputs = None if future else op(data=data)
         source.fill(np.nan)
+        if future and step.call == "submit and cancel":
+            scheduling.point()
+            if future.cancel():
+                future = op.submit(data=example.image)
         example.verify(outputs := future.result() if future else outputs)
         kept.append((example, outputs))
 

@@ -48,5 +48,5 @@ def cloning_races_calls(trial: Trial) -> None:
 
 @check("cached_op.racing-submits", "safety", needs=["submit"], deadline=120)
 def racing_submits(trial: Trial) -> None:
-    """When threads submit and call at once, every future gets the outputs for its own input."""
-    _race(trial, ["submit", "submit", "submit", "call"], 30)
+    """When threads submit, cancel and call at once, every future that is left gets the outputs for its own input."""
+    _race(trial, ["submit", "submit", "submit and cancel", "call"], 30)

@@ -1,6 +1,7 @@
 """Queued calls."""
 
 import gc
+import itertools
 from concurrent.futures import Future
 from typing import Any
 
@@ -15,6 +16,11 @@ def _outputs(trial: Trial, future: Future[Any]) -> Any:
         return future.result()  # bounded by the check's deadline
 
 
+def _refuses(trial: Trial, op: Any, image: Any) -> bool:
+    image.fill(0)
+    return trial.start("a submit", lambda: op.submit(data=image).result()).wait("it to end") is not None
+
+
 @check("cached_op.submit-returns-a-future", "behaviour", needs=["submit"], basic=True)
 def submit_returns_a_future(trial: Trial) -> None:
     """`submit` returns a `concurrent.futures.Future` of what the call would have returned."""
@@ -27,12 +33,16 @@ def submit_returns_a_future(trial: Trial) -> None:
 
 @check("cached_op.submit-copies-its-input", "safety", needs=["submit"])
 def submit_copies_its_input(trial: Trial) -> None:
-    """The caller may overwrite an input as soon as `submit` has returned."""
+    """The caller may overwrite an input as soon as `submit` has returned, however it lies in memory."""
     subject = Subject(trial, "branches")
     examples = subject.examples(30)
-    for flags in flag_settings(trial):
+    plain = np.empty_like(examples[0].image)
+    others = [plain.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2), np.asfortranarray(plain)]
+    for flags, buffer in itertools.product(flag_settings(trial), [plain, *others]):
         with under(flags):
-            op, buffer, futures = subject.build(flags), np.empty_like(examples[0].image), []
+            op, futures = subject.build(flags), []
+            if buffer is not plain and _refuses(trial, op, buffer):
+                continue
             for example in examples:
                 buffer[...] = example.image
                 futures.append(op.submit(data=buffer))

@@ -3,11 +3,12 @@
 import contextlib
 import time
 from functools import partial
+from pathlib import Path
 
 import psutil
 
 from ...models.engine import Access
-from .. import Link, Trial, check, expect, expect_equal, settle
+from .. import Link, NotOffered, Trial, check, expect, expect_equal, settle
 from ._rig import Rig, expect_fewer
 
 
@@ -88,3 +89,26 @@ def _leave_work_pending(trial: Trial, link: Link) -> None:
     _open_engines.append(rig := Rig(trial))
     for letter in "ab" * 5:
         rig.submit(lambda: time.sleep(0.03), Access(writes=letter))
+
+
+@check("engine.exit-treats-all-work-alike", "behaviour", needs=["clean_exit"])
+def exit_treats_all_work_alike(trial: Trial) -> None:
+    """If a program's end waits for work that its main thread pushed, it also waits for a daemon thread's."""
+    for from_daemon in (False, True):
+        mark = trial.folder / f"finished-{from_daemon}"
+        trial.process(_push_and_exit, mark, from_daemon, fresh=True).result("the program to exit")
+        if not (from_daemon or mark.exists()):
+            raise NotOffered("a program's end is not seen to wait for its work")
+        expect(mark.exists(), "work that a daemon thread pushed to finish", "the program ended first")
+
+
+def _push_and_exit(trial: Trial, link: Link, mark: Path, from_daemon: bool) -> None:
+    def work() -> None:
+        time.sleep(0.7)  # longer than it takes to end a program that does not wait
+        mark.touch()
+
+    def push() -> None:
+        _open_engines.append(rig := Rig(trial))
+        rig.submit(work, Access(writes="a"))
+
+    trial.start("the push", push).result("a push to return") if from_daemon else push()

@@ -9,7 +9,7 @@ import traceback
 from concurrent.futures import CancelledError
 
 from ...models.engine import Access
-from .. import Call, Trial, Violation, check, expect, expect_equal, settle
+from .. import Call, NotOffered, Trial, Violation, check, expect, expect_equal, settle
 from ._rig import WORKERS, Job, Rig
 
 
@@ -305,3 +305,23 @@ def new_variables_are_clean(trial: Trial) -> None:
         rig.submit(functools.partial(ran.append, letter), Access(writes=letter))
     _remaining_reports(rig)
     expect_equal(len(ran), len(rig.variables), "the operations on new variables that ran")
+
+
+@check("engine.first-failure-stays", "behaviour", needs=["errors", "lasting_errors"])
+def first_failure_stays(trial: Trial) -> None:
+    """A wait goes on raising the failure that spoilt its variable, though another failure has since reached it."""
+    rig = Rig(trial)
+    first = rig.push(writes="a", fails=True)
+
+    def told() -> str:
+        error = rig.wait("a").wait("the wait to end after a failure")
+        return "".join(traceback.format_exception(error, limit=0)) if error else ""
+
+    if first.failure not in told():
+        raise NotOffered("its errors do not tell one failure from another")
+    rig.push(writes="b", fails=True)
+    for reads, writes in (("b", "a"), ("", "ba"), ("", "ab")):
+        rig.push(reads, writes)
+        expect(
+            first.failure in (seen := told()), f"wait(a) to say that {first.failure}", seen or "it returned"
+        )

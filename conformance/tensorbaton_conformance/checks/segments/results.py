@@ -262,3 +262,22 @@ def last_store_is_sent(trial: Trial, peer: Peer) -> None:
         exchange.round(0)
         peer.announce("reduced")
         exchange.round(1)
+
+
+@check("segments.strided-out", "safety", ranks=(2,))
+def strided_out(trial: Trial, peer: Peer) -> None:
+    """An `out` that is not contiguous is filled by its elements, or refused."""
+    with Exchange(trial, peer, 64) as exchange:
+        require(exchange.segment, "reduce", "out")
+        if not trial.claims("validation"):
+            raise NotOffered("without segments.validation, a refusal may use up the round")
+        spaced = np.empty(128, np.float32)
+        for turn, out in enumerate((spaced[::2], spaced[:63:-1], spaced[:64].reshape(8, 8).T)):
+            spaced.fill(np.nan)
+            exchange.send(turn)
+            try:
+                count, offset, _ = unpacked(exchange.segment.reduce(out=out))
+            except (ValueError, TypeError):
+                exchange.receive(turn)
+            else:
+                exchange.verify((count, offset, out.ravel()), turn)

@@ -142,10 +142,10 @@ def large_put_is_not_starved(trial: Trial) -> None:
     staging.fill([(1, "aaa"), (2, "bbb")])
     large = staging.park_put(0, "L" * (_LIMIT - 1))
 
-    def take_one_and_put_one() -> bool:
-        staging.get()
+    def put_one_and_take_one() -> bool:
         staging.start_put(next(keys), "sss").settle()
+        staging.get()
         return large.settle()
 
-    trial.until(take_one_and_put_one, expected := "a large put to return while small ones come and go")
+    trial.until(put_one_and_take_one, expected := "a large put to return while small ones come and go")
     large.result(expected)

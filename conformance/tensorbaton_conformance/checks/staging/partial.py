@@ -1,7 +1,11 @@
 """Entries that arrive and leave in parts."""
 
+import itertools
+
+import numpy as np
+
 from .. import Trial, check, expect_equal
-from ._maps import WordMap, expect_entries, if_claimed, results
+from ._maps import WordMap, expect_at_most, expect_entries, if_claimed, new_map, results
 
 
 @check("staging.parts-join", "safety", needs=["partial"], basic=True)
@@ -130,3 +134,49 @@ def last_part_frees_the_place(trial: Trial) -> None:
     staging.get(1, [0])
     results([put], "the last component of key 1 was taken")
     staging.expect_drained_as([(2, "c d")], "after the waiting put")
+
+
+@check("staging.empty-components-count", "safety", needs=["keyed", "partial"])
+def empty_components_count(trial: Trial) -> None:
+    """A component with no elements is put, waited for and taken like any other, be it the first or the last."""
+    staging = new_map(trial, ["uint8", "uint8"])
+    for key, (full, first_in, first_out) in enumerate(itertools.product((0, 1, None), (0, 1), (0, 1))):
+        arrays = [np.ones((3 * (at == full), 2), "uint8") for at in range(2)]
+        with trial.expecting(
+            f"calls on components of the sizes {[array.size for array in arrays]} to return"
+        ):
+            for count, at in enumerate((first_in, 1 - first_in)):
+                staging.put(key, [arrays[at]], indices=[at])
+                expect_equal(staging.size(), count, f"size() after {count + 1} of 2 components were put")
+            for count, at in enumerate((first_out, 1 - first_out)):
+                expect_equal(staging.get(key, indices=[at]), (key, [arrays[at]]), f"component {at}")
+                expect_equal(
+                    staging.size(), 1 - count, f"size() after {count + 1} of 2 components were taken"
+                )
+
+
+@check("staging.one-put-serves-gets-of-each-part", "safety", needs=["partial"])
+def one_put_serves_gets_of_each_part(trial: Trial) -> None:
+    """Gets that wait for different components of one entry all return once it is put, with a key or without."""
+    for key in (None, *[1] * trial.claims("keyed")):
+        staging = WordMap(trial, components=3)
+        gets = [staging.park_get(key, [at]) for at in range(3)]
+        staging.put(1, "a b c")
+        expect_equal(results(gets, "their entry was put"), [(1, word) for word in "abc"], "what they got")
+
+
+@check(
+    "staging.last-waiting-part-needs-a-place",
+    "behaviour",
+    needs=["keyed", "partial", "capacity", "memory_limit"],
+)
+def last_waiting_part_needs_a_place(trial: Trial) -> None:
+    """Of parts that wait for memory, the one that turns out to complete the entry also waits for capacity."""
+    staging = WordMap(trial, components=2, capacity=1, memory_limit=10)
+    staging.put(1, "aaaaaaa bb")
+    puts = [staging.park_put(2, word, [at]) for at, word in enumerate(("cc", "dd"))]
+    staging.get(1, [0])
+    expect_at_most(1, puts, "the rest of entry 1 still takes the map's only place")
+    staging.get(1, [1])
+    results(puts, "the map has room")
+    staging.expect_get((2, "cc dd"), 2)

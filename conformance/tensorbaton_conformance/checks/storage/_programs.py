@@ -18,6 +18,7 @@ from .. import Parties, Race, Trial, Violation, expect, expect_equal, settle, sh
 from ._steps import attempt, create, expect_gone, sweep_if_claimed
 
 _SLOTS = 32  # for stamps, at the start of the array
+_MOST_STEPS = 200  # of a create and a close
 _MAPPED = {"map a file to 2,000 elements": 2_000, "map it to 9,000": 9_000}
 _OPENING = ("create", "create unnamed", "attach")
 
@@ -142,6 +143,27 @@ class StorageRace(Race):
             settle()
             with scheduling.aside():  # what removes it may be another process, which takes real time
                 expect_gone(trial, setting.name, "once all have closed")
+
+
+class KilledAtEachStep(Race):
+    on_processes = is_long = True
+    schedules = 1
+
+    def __init__(self, trial: Trial, parties: Parties) -> None:
+        program = Program((), (((0, "create"), (0, "close")),), ())
+        self._race = StorageRace(trial, parties, _Setting(100, False, False), program, None)
+
+    def story(self) -> str:
+        return self._race.story()
+
+    def play(self) -> None:
+        race = self._race
+        for filled in sorted({False, race.trial.claims("from_array")}):
+            for step in range(1, _MOST_STEPS):
+                race.setting, race.kill = race.setting._replace(filled=filled), (0, step)
+                race.play()
+                if not race.parties.killed:
+                    break
 
 
 def _follow(setting: _Setting, verbs: list[str], slot: int, trial: Trial, held: list[_Hold]) -> int:

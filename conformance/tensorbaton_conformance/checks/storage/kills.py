@@ -1,7 +1,12 @@
 """Holders that are killed, and what clears up after them."""
 
+import itertools
 import os
+import time
+from typing import Any
 
+from ... import scheduling
+from ...trial.races import new_session
 from .. import SHARED_MEMORY, Trial, Violation, check, expect, expect_equal, shown
 from .._private_folder import use_private_folder
 from ._steps import (
@@ -101,3 +106,30 @@ def orphans_go_unasked(trial: Trial) -> None:
     later.do(create_and_hold, random_values(trial))
     later.do(close_all)
     expect_gone(trial, name, "of the killed job", patience_share=0.1)
+
+
+@check("storage.sweep-outlasts-closes", "safety", needs=["sweep"])
+def sweep_outlasts_closes(trial: Trial) -> None:
+    """A sweep removes every orphan, though other storages go while it is at work."""
+    use_private_folder(trial)
+    killed, living, values = Holder(trial), Holder(trial), random_values(trial, 5)
+    names = [holder.do(create_and_hold, values) for holder in (killed, *[living] * 8) * 6]
+    orphans, places = [*names[::9], killed.do(create_and_hold, values)], itertools.count(1)
+    killed.kill_with_helpers()
+
+    def close_some(place: object) -> None:
+        if (count := next(places)) <= 2048 and not count & (count - 1):
+            with scheduling.aside():
+                living.process.send((_close_four, ()))
+                time.sleep(0.02)  # a real wait could be for ever, if the sweep holds a lock
+
+    with new_session(trial) as session:
+        if failure := session.run(trial.impl.sweep, hook=close_some).failure:
+            raise failure.error
+    for name in orphans:
+        expect_gone(trial, name, "after a sweep during which other storages were closed")
+
+
+def _close_four(trial: Trial, held: list[Any]) -> None:
+    for _ in range(4):
+        held.pop(int(trial.rng.integers(len(held)))).close()

@@ -10,7 +10,7 @@ import numpy as np
 from ... import scheduling
 from .. import Parties, Race, Threads, Trial, check, expect, expect_equal, search
 from .._private_folder import use_private_folder
-from ._programs import draw, draw_succession
+from ._programs import KilledAtEachStep, draw, draw_succession
 from ._steps import attempt, contents, create, filled
 
 
@@ -100,3 +100,11 @@ class _DoubleClose(Race):
 def racing_closes_count_once(trial: Trial) -> None:
     """Two threads that close one handle at once take no other holder's name or descriptor."""
     search(trial, lambda rng: _DoubleClose(trial), programs=1, steps=10**6, unsteered=50)
+
+
+@check("storage.killed-at-any-step-is-swept", "safety", needs=["sweep", "auto_remove"])
+def killed_at_any_step_is_swept(trial: Trial) -> None:
+    """After whichever step of a create or a close its process is killed, a sweep leaves nothing of the name."""
+    use_private_folder(trial)
+    race = KilledAtEachStep(trial, Parties(trial, on_processes=True))
+    search(trial, lambda rng: race, programs=1, steps=1, unsteered=0)
