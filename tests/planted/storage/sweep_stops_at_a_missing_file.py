@@ -4,17 +4,22 @@ import contextlib
 import os
 from pathlib import Path
 
-import tensorbaton as tb
+import psutil
+
+from minimal import storage as minimal
 
 CAPABILITIES = {"storage.sweep"}
 CAUGHT_BY = ["storage.sweep-outlasts-closes"]
 
-SharedStorage = tb.SharedStorage
+SharedStorage = minimal.SharedStorage  # whose files no other test's sweep takes
 
 
 def sweep():
+    removed, check = [], Path(os.environ["TMPDIR"]).name
     with contextlib.suppress(FileNotFoundError):
-        for path in list(Path("/dev/shm").iterdir()):
-            os.lstat(path)
-        return tb.sweep()
-    return []
+        for path in list(Path("/dev/shm").glob(f"{check}-*")):
+            path.lstat()
+            if not psutil.pid_exists(int(path.name.split("-")[-2])):  # its creator's, in the suite's names
+                path.unlink()
+                removed.append(path.name)
+    return removed
