@@ -63,7 +63,7 @@ CONTRACT = Contract(
         "names": "`names=`: values go in and come out as dicts",
         "shapes": "`shapes=`: a put checks each array's shape and dtype",
         "memory_limit": "`memory_limit=`: a bound on the bytes held",
-        "no_starvation": "under a memory limit, small puts do not keep a large one waiting for ever",
+        "no_starvation": "small puts do not keep a large one waiting for ever, but pass it if a get waits for them",
         "clear": "`clear()`",
         "copies": "a put copies its arrays",
         "handover": "a waiting put and a waiting get of one key complete together, even on a full map",

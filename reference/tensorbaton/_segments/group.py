@@ -200,8 +200,9 @@ class Group:
             size: The most elements in a message.
             dtype: "float32", "float64", "float16" or "bfloat16". A 16-bit segment still adds in float32.
             topology: Whom rank r of n sends to. "all" is all others, "self" nobody, and "ring" r + 1. "chord" is r +
-                n/2, r + n/4 and so on. "halton" takes floor(log2 n) offsets from the Halton sequence. "random" is the
-                successor on a random cycle, and each other rank with probability 0.4, the same in every run. With
+                n/2, r + n/4 and so on. "halton" is r + floor(n * h) for d = floor(log2 n) terms h in a row of the
+                sequence 1/2, 1/4, 3/4, 1/8, 5/8 and so on, from term number 2**(d - 1), counting from 1. "random" is
+                the successor on a random cycle, and each other rank with probability 0.4, the same in every run. With
                 "parameter_server", rank 0 sends to all others and they to it. A list of ranks is this rank's own
                 choice. A list of lists, or a dict of lists, gives every rank's. Ranks are taken modulo n, and repeats
                 and the sender itself are dropped.

@@ -32,13 +32,14 @@ class Operation:
 class Engine:
     daemon = True
     caught = BaseException
+    ready_class = queue.SimpleQueue
 
     def __init__(self, workers=4):
         self.changed = threading.Condition()  # guards the fields below, and the variables
         self.pending = []
         self.unreported = []
         self.closed = False
-        self.ready = queue.SimpleQueue()
+        self.ready = self.ready_class()
         self.workers = [threading.Thread(target=self.work, daemon=self.daemon) for _ in range(workers)]
         for worker in self.workers:
             worker.start()

@@ -159,3 +159,40 @@ def later_pushes_prolong_no_wait(trial: Trial) -> None:
         trial.until(replace_the_write, expected := f"{waiter.name} to return while later writes keep coming")
         waiter.result(expected)
         jobs[0].released.set()
+
+
+@check("engine.later-pushes-starve-nothing", "behaviour", needs=["bounded_waits"])
+def later_pushes_starve_nothing(trial: Trial) -> None:
+    """An operation that waits for a worker gets one, though later pushes could keep them all busy."""
+    rig = Rig(trial, letters="abcde")
+    jobs = [rig.push(writes=letter, held=True) for letter in "abcd"]
+    rig.push(writes="e")
+    waiter = rig.wait("e")
+
+    def replace_the_writes() -> bool:
+        for letter in "abcd":
+            jobs.append(rig.push(writes=letter, held=True))
+            jobs.pop(0).released.set()
+        return waiter.settle()
+
+    trial.until(
+        replace_the_writes, expected := "wait(e) to return while later writes to a, b, c and d keep coming"
+    )
+    waiter.result(expected)
+    for job in jobs:
+        job.released.set()
+
+
+@check("engine.reads-overlap-while-closing", "behaviour", needs=["overlap", "close"])
+def reads_overlap_while_closing(trial: Trial) -> None:
+    """Reads that get their turn only after `close` was called still run side by side."""
+    rig = Rig(trial)
+    write = rig.push(writes="a", held=True)
+    reads = [rig.push("a", held=True) for _ in range(WORKERS if takes_workers(trial) else 2)]
+    (closing := rig.close()).settle()
+    write.released.set()
+    for read in reads:
+        _expect_started(trial, read, "beside another read, during close()")
+    for read in reads:
+        read.released.set()
+    closing.result("close() to return")

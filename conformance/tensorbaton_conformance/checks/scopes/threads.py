@@ -10,7 +10,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from .. import Race, Threads, Trial, check, expect_equal, search
+from ...gpu import cuda_has_started
+from .. import Link, NotOffered, Race, Threads, Trial, check, expect_equal, search
 from .._growth import expect_no_growth
 from ._kinds import Scopes
 
@@ -184,3 +185,19 @@ def leave_nothing_behind(trial: Trial) -> None:
     expect_no_growth(trial, step, "scopes are entered and left")
     with scopes.scope(1):
         expect_no_growth(trial, step, "scopes are entered and left inside another")
+
+
+@check("scopes.forked-child-keeps-scopes", "behaviour")
+def forked_child_keeps_scopes(trial: Trial) -> None:
+    """A forked child is in the scopes of the thread that forked."""
+    scopes = Scopes(trial)
+
+    def in_child(trial: Trial, link: Link) -> None:
+        scopes.expect([1], "in a forked child")
+        with scopes.scope(2):
+            scopes.expect([1, 2], "in a forked child's own scope")
+
+    if cuda_has_started():
+        raise NotOffered("CUDA does not survive a fork")
+    with scopes.scope(1):
+        trial.process(in_child).result("the child to end")

@@ -302,7 +302,7 @@ def uneven_rounds_are_an_error(trial: Trial, peer: Peer) -> None:
     abandon(group)
 
 
-@check("segments.loss-reaches-every-rank", "safety", needs=["peer_loss", "topologies", "join"], ranks=(4,))
+@check("segments.loss-reaches-every-rank", "safety", needs=["peer_loss", "topologies", "join"], ranks=(6,))
 def loss_reaches_every_rank(trial: Trial, peer: Peer) -> None:
     """On a ring, a rank that is no neighbour of the killed one gets an error too, while the others stay."""
     group = peer.new_group()
@@ -311,7 +311,7 @@ def loss_reaches_every_rank(trial: Trial, peer: Peer) -> None:
     peer.meet()
     if peer.rank == 1:
         peer.die()
-    _expect_loss(peer, lambda: [exchange.round(turn) for turn in range(1, 9)], "one of eight rounds")
+    _expect_loss(peer, lambda: [exchange.round(turn) for turn in range(1, 13)], "one of twelve rounds")
     peer.meet()
     abandon(group)
 

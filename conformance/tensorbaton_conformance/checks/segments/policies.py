@@ -204,13 +204,15 @@ def settings_combine(trial: Trial, peer: Peer) -> None:
             settings["topology"] = rng.choice(("ring", "parameter_server"))
         if trial.claims("reductions") and rng.random() < 0.6:
             settings["reduce"] = rng.choice(("avg_received", "sum_received"))
+        if trial.claims("validation") and rng.random() < 0.3:  # others may decline it
+            settings["dtype"] = "float64"
         with Exchange(trial, peer, rng.choice((9, 9, 300, 300_007)), number, **settings) as exchange:
             for turn in range(4):
                 _round_of_any_kind(trial, peer, exchange, turn, rng)
 
 
 def _round_of_any_kind(trial: Trial, peer: Peer, exchange: Exchange, turn: int, rng: random.Random) -> None:
-    weights = np.array(rng.choices((0, 1, 1, 0.25, 3), k=peer.size), float)
+    weights = np.array(rng.choices((0, 1, 1, 0.1, 3), k=peer.size), float)
     offset, count, options = 0, exchange.size, {}
     if trial.claims("partial") and rng.random() < 0.5:
         offset = options["offset"] = rng.randrange(count // 2)
@@ -240,5 +242,8 @@ def same_bits_on_every_rank(trial: Trial, peer: Peer) -> None:
             for turn in range(peer.size):
                 if peer.rank == turn:
                     time.sleep(0.02)  # only steers which message is last
-                sums = peer.gather(zlib.crc32(exchange.round(turn).tobytes()))
+                weight = {"weight": 0.1 + 0.3 * peer.rank} if turn and trial.claims("weighted_mean") else {}
+                exchange.segment.store(exchange.message(turn), **weight)
+                exchange.push(turn)
+                sums = peer.gather(zlib.crc32(np.array(unpacked(exchange.reduce(turn))[2]).tobytes()))
                 expect(len(set(sums)) == 1, f"the same bits on all ranks ({exchange.label})", "they differ")

@@ -224,3 +224,25 @@ def reduce_in_any_order(trial: Trial, peer: Peer) -> None:
             getattr(peer.group, "barrier", peer.meet)()
         if peer.rank != 0:
             first.receive(1)
+
+
+@check("segments.waiting-call-lets-threads-in", "safety", needs=["threads"], ranks=(2,))
+def waiting_call_lets_threads_in(trial: Trial, peer: Peer) -> None:
+    """While one thread waits in `store` or `exchange`, another can make the reduce on which that wait depends."""
+    with Exchange(trial, peer) as exchange:
+        for name in ("store", *["exchange"] * trial.claims("exchange")):
+            exchange.send(0)
+            if peer.rank == 0:
+                (call := trial.start(name, getattr(exchange.segment, name), exchange.message(1))).settle()
+                peer.announce(f"waiting in {name}")
+                exchange.receive(0)
+                result = call.result(f"{name} to return, as rank 1 has used the last message")
+            else:
+                peer.wait_for(f"waiting in {name}")
+                exchange.send(1)
+                exchange.reduce(0)
+            if peer.rank == 0 and name == "exchange":
+                exchange.verify(result, 1)
+            else:
+                exchange.push(1)
+                exchange.receive(1)

@@ -108,6 +108,15 @@ def oldest_first(trial: Trial) -> None:
     taken = staging.take(2)
     staging.fill(entries[5:])
     expect_equal(taken + staging.take(6), entries, "the entries in the order taken")
+    entries, taken = numbered(range(5000 * trial.claims("capacity"))), []  # others have a bound of their own
+    for turn in range(0, len(entries), 5):  # so that a ring has wrapped whenever it grows
+        staging.fill(entries[turn : turn + 5])
+        taken += staging.take(2)
+    taken += staging.take(len(entries) - len(taken))
+    late = [key for key, (found, _) in enumerate(taken) if found != key]
+    expect(
+        not late, "entries to keep their order while the map grows", f"{late[:1]} was the first out of turn"
+    )
 
 
 @check("staging.duplicate-put-loses-nothing", "safety")
@@ -150,6 +159,13 @@ def results_stay_intact(trial: Trial) -> None:
     expected = [(key, [np.arange(16) + key]) for key in range(12)]
     for entry, wanted in zip(taken, expected, strict=True):
         expect_equal(entry, wanted, "an earlier result, after the map was used further")
+    staging, tails = new_map(trial, ["int64"]), []
+    for key, size in enumerate(np.repeat([16, 20_000, 200_000], 4).tolist()):
+        staging.put(key, [np.full(size, key)])
+        tails.append(staging.get()[1][0][-2:])
+    expect_equal(
+        tails, [np.full(2, key) for key in range(12)], "slices that outlived the results that they are of"
+    )
 
 
 @check("staging.taken-entries-are-released", "safety")

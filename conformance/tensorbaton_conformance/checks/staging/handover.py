@@ -4,7 +4,7 @@ import itertools
 from functools import partial
 from typing import Any
 
-from .. import Trial, check, expect_equal
+from .. import NotOffered, Trial, check, expect_equal
 from ._maps import Entry, WordMap, expect_at_most, expect_entries, numbered, results
 
 
@@ -77,9 +77,11 @@ def handover_is_for_whole_gets(trial: Trial) -> None:
     staging.expect_get((1, "b"), key=1, indices=[1])
 
 
-@check("staging.awaited-put-passes-a-larger-one", "behaviour", needs=["handover", "keyed", "memory_limit"])
+@check("staging.awaited-put-passes-a-larger-one", "behaviour", needs=["keyed", "memory_limit"])
 def awaited_put_passes_a_larger_one(trial: Trial) -> None:
     """A put that fits, and whose key a get or a peek waits for, is not held back for an older put that does not."""
+    if not (trial.claims("handover") or trial.claims("no_starvation")):
+        raise NotOffered("it claims neither staging.handover nor staging.no_starvation")
     for name, reader_first in itertools.product(("get", "peek"), (True, False)):
         staging = WordMap(trial, memory_limit=10)
         staging.put(1, "a" * 6)

@@ -180,3 +180,13 @@ def last_waiting_part_needs_a_place(trial: Trial) -> None:
     staging.get(1, [1])
     results(puts, "the map has room")
     staging.expect_get((2, "cc dd"), 2)
+
+
+@check("staging.partial-get-keeps-the-age", "behaviour", needs=["keyed", "partial"])
+def partial_get_keeps_the_age(trial: Trial) -> None:
+    """What is left of the oldest entry, after a get of some components, is still the oldest."""
+    staging = WordMap(trial, components=2)
+    staging.fill([(5, "a b"), (3, "c d"), (8, "e f")])
+    staging.peek(5)
+    staging.get(5, [0])
+    staging.expect_get((5, "b"), None, [1])

@@ -44,6 +44,7 @@ def _uses(trial: Trial, staging: WordMap) -> Iterator[tuple[str, Callable[[int],
             "gets of new keys time out",
             lambda key: (_fails(get, key, timeout=0), _fails(staging.peek, -key, timeout=0)),
         )
+        yield "gets of new keys wait in vain", lambda key: _fails(get, key, timeout=2e-4)
     if claims("capacity") and claims("timeout"):
         staging.fill((key, "a b") for key in range(1, 3 - staging.size()))
         yield "puts time out", lambda key: _fails(put, key, "a b", timeout=0)

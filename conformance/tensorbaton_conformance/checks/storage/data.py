@@ -56,7 +56,7 @@ def new_is_zeroed(trial: Trial) -> None:
 @check("storage.attach-is-flat-and-exact", "safety")
 def attach_is_flat_and_exact(trial: Trial) -> None:
     """An attached array holds exactly the creator's elements, flat and in row-major order."""
-    for shape in ((1,), (3, 5), (4095,), (4097,), (3, 7, 50_001)):
+    for shape in ((1,), (3, 5), (4095,), (4097,), (3, 7, 50_001), (5_000_003,)):
         values = random_values(trial, shape, "uint8")
         with closing(filled(trial, values)) as storage:
             expect_equal(contents(trial, storage.name, "uint8"), values.ravel(), f"shape {shape}, attached")

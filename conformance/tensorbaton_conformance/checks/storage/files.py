@@ -48,7 +48,7 @@ def disk_file_is_exact(trial: Trial) -> None:
     for binary in (True, False):
         path, arrays = (
             str(trial.folder / f"file {binary}"),
-            [random_values(trial, 3000, one) for one in _TORCH7_DTYPES],
+            [random_values(trial, 30_000, one) for one in _TORCH7_DTYPES],
         )
         with closing(trial.impl.DiskFile(path, "w", binary=binary)) as file:
             for values in arrays:

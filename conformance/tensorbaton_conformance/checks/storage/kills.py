@@ -133,3 +133,15 @@ def sweep_outlasts_closes(trial: Trial) -> None:
 def _close_four(trial: Trial, held: list[Any]) -> None:
     for _ in range(4):
         held.pop(int(trial.rng.integers(len(held)))).close()
+
+
+@check("storage.forked-worker-cleans-too", "behaviour", needs=["self_cleaning"])
+def forked_worker_cleans_too(trial: Trial) -> None:
+    """What a killed job left also goes at the first create of a fork, whose parent has made a storage before."""
+    use_private_folder(trial)
+    killed = Holder(trial)
+    name = killed.do(create_and_hold, random_values(trial))
+    create(trial, 5).close()
+    killed.kill_with_helpers()
+    Holder(trial).do(create_and_hold, random_values(trial))
+    expect_gone(trial, name, "of the killed job", patience_share=0.1)
