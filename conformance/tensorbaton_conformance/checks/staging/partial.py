@@ -160,6 +160,8 @@ def one_put_serves_gets_of_each_part(trial: Trial) -> None:
     """Gets that wait for different components of one entry all return once it is put, with a key or without."""
     for key in (None, *[1] * trial.claims("keyed")):
         staging = WordMap(trial, components=3)
+        staging.put(0, "x y z")  # whether a partial get may come first is for another check
+        staging.get()
         gets = [staging.park_get(key, [at]) for at in range(3)]
         staging.put(1, "a b c")
         expect_equal(results(gets, "their entry was put"), [(1, word) for word in "abc"], "what they got")
