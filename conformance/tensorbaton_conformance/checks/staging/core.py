@@ -108,15 +108,11 @@ def oldest_first(trial: Trial) -> None:
     taken = staging.take(2)
     staging.fill(entries[5:])
     expect_equal(taken + staging.take(6), entries, "the entries in the order taken")
-    entries, taken = numbered(range(5000 * trial.claims("capacity"))), []  # others have a bound of their own
-    for turn in range(0, len(entries), 5):  # so that a ring has wrapped whenever it grows
-        staging.fill(entries[turn : turn + 5])
-        taken += staging.take(2)
-    taken += staging.take(len(entries) - len(taken))
-    late = [key for key, (found, _) in enumerate(taken) if found != key]
-    expect(
-        not late, "entries to keep their order while the map grows", f"{late[:1]} was the first out of turn"
-    )
+    if not trial.claims("capacity"):
+        return  # it has a bound of its own
+    for turn in trial.rounds(600, 6000):  # so that a ring has wrapped whenever it grows
+        staging.fill(numbered(range(4 * turn, 4 * turn + 4)))
+        expect_equal(staging.take(2), numbered([2 * turn, 2 * turn + 1]), "the oldest, while the map grows")
 
 
 @check("staging.duplicate-put-loses-nothing", "safety")

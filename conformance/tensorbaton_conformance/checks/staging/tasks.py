@@ -31,7 +31,8 @@ def cancelling_in_a_long_run_loses_nothing(trial: Trial) -> None:
             if not await has_ended(raw.async_get()):
                 staging.expect_drained_as([(key, "v")], f"after get {key} was cancelled")
 
-    trial.start("an event loop", asyncio.run, use()).result("calls that need not wait to end")
+    with trial.expecting("calls that need not wait to end"):
+        asyncio.run(use())
 
 
 @check("staging.closed-loop-harms-nobody", "behaviour", needs=["async"])

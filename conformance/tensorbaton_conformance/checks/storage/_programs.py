@@ -162,6 +162,8 @@ class KilledAtEachStep(Race):
             for step in range(1, _MOST_STEPS):
                 race.setting, race.kill = race.setting._replace(filled=filled), (0, step)
                 race.play()
+                with scheduling.aside():
+                    race.trial.advance()
                 if not race.parties.killed:
                     break
 
