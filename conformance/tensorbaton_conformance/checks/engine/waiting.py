@@ -166,6 +166,8 @@ def later_pushes_starve_nothing(trial: Trial) -> None:
     """An operation that waits for a worker gets one, though later pushes could keep them all busy."""
     rig = Rig(trial, letters="abcde")
     jobs = [rig.push(writes=letter, held=True) for letter in "abcd"]
+    for job in jobs if trial.claims("overlap") and takes_workers(trial) else ():
+        _expect_started(trial, job, "beside unrelated operations")  # or a free worker might take the next
     rig.push(writes="e")
     waiter = rig.wait("e")
 
