@@ -76,6 +76,13 @@ def _expect_started(trial: Trial, job: Job, why: str) -> None:
             raise Hang(expected, f"it had not after {trial.patience:g} s")
 
 
+def _expect_side_by_side(trial: Trial, reads: list[Job], why: str) -> None:
+    for read in reads:
+        _expect_started(trial, read, why)
+    for read in reads:
+        read.released.set()
+
+
 @check("engine.reads-overlap", "behaviour", needs=["overlap"])
 def reads_overlap(trial: Trial) -> None:
     """Neighbouring reads run side by side, one for each worker, also when one write releases them together."""
@@ -84,10 +91,7 @@ def reads_overlap(trial: Trial) -> None:
     for _ in range(2):
         reads = [rig.push("a", held=True) for _ in range(WORKERS if takes_workers(trial) else 2)]
         write.released.set()
-        for read in reads:
-            _expect_started(trial, read, "beside another read")
-        for read in reads:
-            read.released.set()
+        _expect_side_by_side(trial, reads, "beside another read")
 
 
 @check("engine.unrelated-work-passes", "behaviour", needs=["overlap"])
@@ -142,23 +146,29 @@ class _Crowd(Race):
             threads.alone(rig.engine.close)
 
 
+def _expect_end_amid_writes(rig: Rig, jobs: list[Job], waiter: Call[object]) -> None:
+    """Each of the held `jobs` is released only once a successor is queued behind it, again and again."""
+
+    def replace_the_writes() -> bool:
+        if not waiter.settle():
+            for at, job in enumerate(jobs):
+                jobs[at] = rig.push(writes=job.access.writes, held=True)
+                job.released.set()
+        return waiter.finished
+
+    rig.trial.until(replace_the_writes, expected := f"{waiter.name} to return while later writes keep coming")
+    waiter.result(expected)
+    for job in jobs:
+        job.released.set()
+
+
 @check("engine.later-pushes-prolong-no-wait", "behaviour", needs=["bounded_waits"])
 def later_pushes_prolong_no_wait(trial: Trial) -> None:
     """A wait ends though another thread keeps pushing, so that there is always an unfinished write."""
     for start in (lambda rig: rig.wait("a"), Rig.wait_all):
         rig = Rig(trial)
         jobs = [rig.push(writes="a", held=True)]
-        waiter = start(rig)
-
-        def replace_the_write(rig: Rig = rig, jobs: list[Job] = jobs, waiter: Call[object] = waiter) -> bool:
-            if not waiter.settle():
-                jobs.append(rig.push(writes="a", held=True))
-                jobs.pop(0).released.set()
-            return waiter.finished
-
-        trial.until(replace_the_write, expected := f"{waiter.name} to return while later writes keep coming")
-        waiter.result(expected)
-        jobs[0].released.set()
+        _expect_end_amid_writes(rig, jobs, start(rig))
 
 
 @check("engine.later-pushes-starve-nothing", "behaviour", needs=["bounded_waits"])
@@ -169,20 +179,7 @@ def later_pushes_starve_nothing(trial: Trial) -> None:
     for job in jobs if trial.claims("overlap") and takes_workers(trial) else ():
         _expect_started(trial, job, "beside unrelated operations")  # or a free worker might take the next
     rig.push(writes="e")
-    waiter = rig.wait("e")
-
-    def replace_the_writes() -> bool:
-        for letter in "abcd":
-            jobs.append(rig.push(writes=letter, held=True))
-            jobs.pop(0).released.set()
-        return waiter.settle()
-
-    trial.until(
-        replace_the_writes, expected := "wait(e) to return while later writes to a, b, c and d keep coming"
-    )
-    waiter.result(expected)
-    for job in jobs:
-        job.released.set()
+    _expect_end_amid_writes(rig, jobs, rig.wait("e"))
 
 
 @check("engine.reads-overlap-while-closing", "behaviour", needs=["overlap", "close"])
@@ -193,8 +190,5 @@ def reads_overlap_while_closing(trial: Trial) -> None:
     reads = [rig.push("a", held=True) for _ in range(WORKERS if takes_workers(trial) else 2)]
     (closing := rig.close()).settle()
     write.released.set()
-    for read in reads:
-        _expect_started(trial, read, "beside another read, during close()")
-    for read in reads:
-        read.released.set()
+    _expect_side_by_side(trial, reads, "beside another read, during close()")
     closing.result("close() to return")

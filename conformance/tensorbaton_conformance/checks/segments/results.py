@@ -264,13 +264,11 @@ def last_store_is_sent(trial: Trial, peer: Peer) -> None:
         exchange.round(1)
 
 
-@check("segments.strided-out", "safety", ranks=(2,))
+@check("segments.strided-out", "safety", needs=["validation"], ranks=(2,))
 def strided_out(trial: Trial, peer: Peer) -> None:
     """An `out` that is not contiguous is filled by its elements, or refused."""
     with Exchange(trial, peer, 64) as exchange:
         require(exchange.segment, "reduce", "out")
-        if not trial.claims("validation"):
-            raise NotOffered("without segments.validation, a refusal may use up the round")
         spaced = np.empty(128, np.float32)
         for turn, out in enumerate((spaced[::2], spaced[:63:-1], spaced[:64].reshape(8, 8).T)):
             spaced.fill(np.nan)

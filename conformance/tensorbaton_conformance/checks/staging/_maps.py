@@ -1,6 +1,7 @@
 """What the staging checks share: making maps, and writing entries as words."""
 
-from collections.abc import Callable, Iterable, Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -188,6 +189,15 @@ def expect_at_most(count: int, calls: Sequence[Call[Any]], since: str) -> None:
     results(ended, "nothing is wrong with it")
     names = ", ".join(call.name for call in ended)
     expect(len(ended) <= count, f"at most {count} to return, since {since}", f"these returned: {names}")
+
+
+async def cancelled_after_a_turn(call: Awaitable[Any]) -> asyncio.Future[Any]:
+    """The call's task, which has ended: by itself in its first turn, or else by being cancelled."""
+    task = asyncio.ensure_future(call)
+    await asyncio.sleep(0)
+    task.cancel()
+    await asyncio.wait([task])
+    return task
 
 
 def _given(indices: Indices, timeout: float | None) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from .. import Trial, check, expect_equal
-from ._maps import WordMap
+from ._maps import WordMap, cancelled_after_a_turn
 
 
 @check("staging.cancelling-in-a-long-run-loses-nothing", "safety", needs=["async"])
@@ -14,10 +14,7 @@ def cancelling_in_a_long_run_loses_nothing(trial: Trial) -> None:
     raw: Any = staging.raw
 
     async def has_ended(call: Any) -> bool:
-        task = asyncio.ensure_future(call)
-        await asyncio.sleep(0)
-        task.cancel()
-        await asyncio.wait([task])
+        task = await cancelled_after_a_turn(call)
         return not task.cancelled() and not task.exception()
 
     async def use() -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import Trial, check, expect_equal
 from .._growth import expect_no_growth
-from ._maps import WordMap, if_claimed
+from ._maps import WordMap, cancelled_after_a_turn, if_claimed
 
 
 def _fails(function: Callable[..., object], *arguments: Any, **options: Any) -> object:
@@ -52,10 +52,7 @@ def _uses(trial: Trial, staging: WordMap) -> Iterator[tuple[str, Callable[[int],
 
 async def _cancel(staging: WordMap, key: int) -> None:
     raw: Any = staging.raw
-    task = asyncio.ensure_future(raw.async_get(key) if staging.trial.claims("keyed") else raw.async_get())
-    await asyncio.sleep(0)
-    task.cancel()
-    await asyncio.wait([task])
+    await cancelled_after_a_turn(raw.async_get(key) if staging.trial.claims("keyed") else raw.async_get())
 
 
 @check("staging.calls-leave-nothing-behind", "safety")
